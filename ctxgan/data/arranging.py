@@ -14,7 +14,7 @@ import numpy as np
 from .changes import Rule, rim
 from .counting import slots
 from .drawing import Mark
-from .elements import Clash, Element, Values
+from .elements import Element, Values
 from .shapes import CIRCLE, SQUARE, body, corners, sector, strokes, turn
 from .tracks import STEPS, Route, scripted
 
@@ -24,8 +24,6 @@ EMPTY = -1
 
 def _arrange(element: Element, noun: str, states: list[Route], places: list[tuple[complex, float]], words: str) -> None:
     """Show symbol `state[k]` at `places[k]`. A wrong option swaps two slots, or puts another symbol in one."""
-    if element.steady:
-        raise Clash("slots")
     rng, n, seen = element.rng, len(places), sorted({symbol for state in states[:5] for symbol in state})
 
     def edit() -> Callable[[Route], Route]:
@@ -130,8 +128,6 @@ def layers(element: Element) -> None:
 
 # %% ../../nbs/data/08_arranging.ipynb #ffce9431
 def flips(element: Element) -> None:
-    if element.steady:
-        raise Clash("flips")
     rng = element.rng
     layout, n = rng.choice([("row", 3), ("row", 4), ("row", 5), ("column", 4), ("ring", 4), ("ring", 6), ("grid", 6)])
     action = rng.choice(["inverts", "inverts", "turns", "mirrors", "blackens"])

@@ -10,7 +10,6 @@ __all__ = ['Rule', 'CHANGES', 'rotation', 'orbit', 'mirroring', 'rim', 'corner_w
 # %% ../../nbs/data/06_changes.ipynb #9ea26db9
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -88,30 +87,24 @@ def grid_walk(element: Element) -> None:
     element.follow("height", element.walk(axis, end), "down")
 
 # %% ../../nbs/data/06_changes.ipynb #a85bfbaf
-def _cycle(element: Element, attribute: str, values: Sequence[Any], words: str) -> None:
-    if element.steady:  # every other figure shows too little of a cycle
-        raise Clash(attribute)
-    element.follow(attribute, cycle(element.rng, values), words)
-
-
 def fill_cycle(element: Element) -> None:
     element.fillable = True
     fills = element.rng.sample(["white", "black"], 2) + element.rng.sample(["grey", "striped", "hatched"], 3)
-    _cycle(element, "fill", fills if element.rng.random() < 0.8 else fills[::-1], "changes fill")
+    element.follow("fill", cycle(element.rng, fills if element.rng.random() < 0.8 else fills[::-1]), "changes fill")
 
 
 def shape_cycle(element: Element) -> None:
-    _cycle(element, "shape", range(6), "changes shape")
+    element.follow("shape", cycle(element.rng, range(6)), "changes shape")
 
 
 def stroke_cycle(element: Element) -> None:
     element.claim("fill")
-    _cycle(element, "stroke", element.rng.sample(STROKES, 4), "changes stroke")
+    element.follow("stroke", cycle(element.rng, element.rng.sample(STROKES, 4)), "changes stroke")
 
 
 def size_cycle(element: Element) -> None:
-    element.claim("motif")
-    _cycle(element, "size", element.rng.sample([0.45, 0.7, 1], 3), "changes size")
+    element.claim("motif", "shape")
+    element.follow("size", cycle(element.rng, element.rng.sample([0.45, 0.7, 1], 3)), "changes size")
 
 
 def growth(element: Element) -> None:
@@ -124,12 +117,12 @@ def presence_cycle(element: Element) -> None:
         raise Clash("present")
     element.claim("motif", "mirrored", "size", "fill", "stroke", "angle", "place", "shape", "negative")
     element.tracks["fill"] = Track([element.rng.choice(["none", "black"])])
-    _cycle(element, "present", element.rng.sample([0, 1], 2), "comes and goes")
+    element.follow("present", cycle(element.rng, element.rng.sample([0, 1], 2)), "comes and goes")
 
 
 def background_cycle(element: Element) -> None:
     element.claim("fill")
-    _cycle(element, "negative", [False, True], "has its background inverted")
+    element.follow("negative", cycle(element.rng, [False, True]), "has its background inverted")
 
 # %% ../../nbs/data/06_changes.ipynb #108eb50a
 CHANGES: dict[str, tuple[Rule, float]] = {

@@ -166,7 +166,7 @@ def total(element: Element) -> None:
             return Shape(
                 kind, (outline,), tuple(np.array([0, tip]) for tip in local.sample(outline.tolist(), n * (n > 1)))
             )
-        return sector(0, 90 * n) if kind == "quarters" else polygon(n) if kind == "sides" else arrow(n, 0.4)
+        return sector(0, 90 * n) if kind == "quarters" else polygon(n) if kind == "sides" else arrow(n, 0.6)
 
     def motif(values: Values) -> list[Mark]:
         n, local = values["count"], Random(values["seed"])

@@ -62,6 +62,10 @@ class Element:
 
     def follow(self, attribute: str, track: Track, words: str) -> None:
         """Make `attribute` follow `track`, which `words` describe."""
+        if self.steady and not track.manner.startswith(
+            "by constant"
+        ):  # every other figure shows too little of the rest
+            raise Clash(attribute)
         self.claim(attribute)
         self.tracks[attribute] = track
         self.clauses.append(f"{words} {track.manner}".strip())
@@ -112,7 +116,7 @@ def finish(element: Element, noise: float = 0) -> Element:
     choices: dict[str, Sequence[Any]] = {
         "shape": range(4),
         "fill": [fills[0], *(fill for fill in fills if fill not in ("none", "white")), *["white"] * (not hollow)],
-        "stroke": rng.choices(STROKES, [16, 2, 1, 0.3], k=6 if hollow and "fill" not in tracks else 1),
+        "stroke": rng.choices(STROKES, [16, 2, 0.7, 0.3], k=6 if hollow and "fill" not in tracks else 1),
         "angle": [tilt, *rng.sample([tilt + 90, tilt + 180, tilt + 270], 2 * rigid)],
     }
     defaults = {"shape": 0, "fill": "none", "stroke": "thin", "angle": 0, "size": 1, "place": 0j, "height": 0}

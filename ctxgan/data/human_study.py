@@ -91,9 +91,7 @@ def download_human_study(url: str = ARCHIVE) -> Path:
                         archive.extract(member.replace(name=wanted[1]), unpacked, filter="data")
             read_human_study(unpacked)
         except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
-            raise OSError(
-                f"Could not fetch the human study from {url}: {error}. A local copy's path works too."
-            ) from error
+            raise OSError(f"Could not fetch the human study from {url}: {error}. A local copy works too.") from error
         unpacked.rename(folder)
     return folder
 

@@ -140,7 +140,7 @@ class Series:
     @property
     def description(self) -> str:
         text = "; ".join(
-            f"{element.noun} {' and '.join(element.clauses)}" for element in self.elements if element.clauses
+            f"{element.noun} {', and '.join(element.clauses)}" for element in self.elements if element.clauses
         )
         noise = dict.fromkeys(
             name for e in self.elements for name, track in e.tracks.items() if track.free and name != "seed"

@@ -59,7 +59,7 @@ class Shape:
     @cached_property
     def outline(self) -> Points:
         closed = [np.append(points, points[0]) for points in self.bodies + self.solids]
-        return np.concatenate([resample(points, 0.1) for points in (*closed, *self.lines)])
+        return np.concatenate([*self.solids, *(resample(points, 0.1) for points in (*closed, *self.lines))])
 
     def distance(self, outline: Points) -> float:
         """The Hausdorff distance between this shape's outline and another."""
@@ -68,8 +68,11 @@ class Shape:
 
     @cached_property
     def order(self) -> int:
-        """How many times in a full turn the shape looks the same, up to 8."""
-        return next((n for n in range(8, 1, -1) if self.distance(self.outline * turn(360 / n)) < 0.16), 1)
+        """How many times in a full turn the shape looks the same. 8 also stands for more, and for nearly the same."""
+        apart = {n: self.distance(self.outline * turn(360 / n)) for n in (2, 3, 4, 5, 6, 8)}
+        order = max([1, *(n for n in apart if apart[n] < 0.1)])
+        plain = {2: 0.1 if self.solids else 0.2, 3: 0.3, 4: 0.3}  # a solid head shows even when it is small
+        return order if order > 3 or all(apart[n] > plain[n] for n in plain if order % n) else 8
 
     @cached_property
     def lopsided(self) -> bool:

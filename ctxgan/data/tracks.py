@@ -49,6 +49,7 @@ def _bounce(position: int, n: int) -> int:
 def routes(n: int, end: str, manner: str) -> list[Route]:
     """Every route of one manner over `n` positions."""
     small = [step for step in (1, -1, 1, -1, 2, -2, 1, -1, 3, -3) if 2 * abs(step) <= max(n, 2)]
+    offsets: list[Route]
     if manner == "interleaved":
         offsets = [
             (0, gap, a, gap + b, 2 * a, gap + 2 * b) for a, b in permutations((-1, 0, 1, 2), 2) for gap in range(-n, n)

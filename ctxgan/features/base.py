@@ -9,14 +9,13 @@ __all__ = ['ink', 'to_figures', 'Feature', 'schedule', 'minimise', 'pick']
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..data.problem import SYMMETRIES, Figures, resize, transform
 from ..progress import progress
 
-# %% ../../nbs/features/01_base.ipynb #a7ec5f86
+# %% ../../nbs/features/01_base.ipynb #5500ba2d
 def ink(figures: Figures, device: torch.device | str = "cpu") -> Tensor:
     """Figures as floats: 0 for paper, 1 for ink."""
     return (255 - torch.tensor(figures, device=device)) / 255
@@ -30,7 +29,7 @@ def to_figures(amounts: Tensor) -> Figures:
 class Feature(nn.Module):
     """Maps ink of shape (figures, size, size) to vectors of shape (figures, width)."""
 
-    size: ClassVar[int] = 64
+    size: int = 64
     paired: ClassVar[bool] = False  # whether a step is two adjacent figures' vectors, side by side
     width: int
 
@@ -51,7 +50,8 @@ class Feature(nn.Module):
         """The vectors of figures of any size and any leading shape."""
         self.eval()
         flat = resize(figures, self.size).reshape(-1, self.size, self.size)
-        vectors = [self(ink(flat[start : start + 256], self.device)) for start in range(0, len(flat), 256)]
+        batch = 256 if self.size <= 128 else 32
+        vectors = [self(ink(flat[start : start + batch], self.device)) for start in range(0, len(flat), batch)]
         return torch.cat(vectors).unflatten(0, figures.shape[:-2])
 
     def embed_symmetries(self, figures: Figures) -> Tensor:
@@ -59,7 +59,7 @@ class Feature(nn.Module):
         figures = resize(figures, self.size)
         return torch.stack([self.embed(transform(figures, symmetry)) for symmetry in SYMMETRIES])
 
-# %% ../../nbs/features/01_base.ipynb #41d5164d
+# %% ../../nbs/features/01_base.ipynb #3f57cc1e
 def schedule(step: int, steps: int) -> float:
     """The factor on the learning rate: up over the first 5% of the steps, then straight down."""
     return min((step + 1) / (0.05 * steps), (steps - step) / (0.95 * steps), 1)

@@ -29,14 +29,14 @@ def pieces(figure: Figures) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     dark = figure < 185
     shaded = maximum_filter(minimum_filter(dark, 7), 7)
     skeleton = skeletonize(dark & ~minimum_filter(shaded, 5))
-    rr, rc, cc = structure_tensor(gaussian(skeleton.astype(np.float32), 1), sigma=1.8, order="rc")
+    rr, rc, cc = structure_tensor(gaussian(skeleton.astype(np.float32), 1), sigma=2.3, order="rc")
     # As a complex number of twice the angle, a line's direction is the same from either end.
     direction = ((cc - rr) + 2j * rc) / (rr + cc + 1e-9)
-    lines = label((skeleton & (np.abs(direction) > 0.8)) * _QUADRANT)
+    lines = label((skeleton & (np.abs(direction) > 0.85)) * _QUADRANT)
     number, unit = lines[lines > 0], np.sign(direction[lines > 0])
     length = np.bincount(number, minlength=1)
     mean = (np.bincount(number, unit.real, 1) + 1j * np.bincount(number, unit.imag, 1)) / np.maximum(length, 1)
-    kinds = np.select([length < 5, np.abs(mean) < 0.93, np.abs(mean.imag) > np.sin(np.radians(20))], [-1, 2, 1], 0)
+    kinds = np.select([length < 5, np.abs(mean) < 0.92, np.abs(mean.imag) > np.sin(np.radians(20))], [-1, 2, 1], 0)
     regions = label(shaded * _QUADRANT)
     large = np.bincount(regions.ravel())[1:] >= 30
     numbers = np.where(lines > 0, lines, np.where(regions > 0, regions + len(kinds) - 1, 0))

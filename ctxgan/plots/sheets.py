@@ -7,6 +7,7 @@ __all__ = ['GREEN', 'RED', 'GREY', 'sheet', 'contact_sheet']
 
 # %% ../../nbs/plots/01_sheets.ipynb #20f4b518
 from collections.abc import Mapping, Sequence
+from textwrap import shorten
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -24,7 +25,8 @@ def sheet(
     size: int = 64,
 ) -> Image.Image:
     """Rows of figures. `borders` colours cells by (row, column), and a gap stands before each column in `gaps`."""
-    font, pitch, text = ImageFont.load_default(11), size + 8, 15 if captions else 0
+    font, pitch, text = ImageFont.load_default(12), size + 8, 15 if captions else 0
+    captions = [shorten(caption, 150, placeholder=" ...") for caption in captions]
     lefts = [4 + column * pitch + 14 * sum(column >= gap for gap in gaps) for column in range(max(map(len, rows)))]
     width = max([lefts[-1] + pitch] + [int(font.getlength(caption)) + 8 for caption in captions])
     page = Image.new("RGB", (width, len(rows) * (pitch + text) + 2), "white")
