@@ -76,6 +76,5 @@ def recipes(split: str) -> Iterator[Recipe]:
 
 def ship(split: str, chosen: Iterable[Recipe]) -> None:
     """Replace the shipped recipes of a split."""
-    rows: list[list[object]] = [["seed", *"ABCDE"], *([seed, *cells] for seed, cells in chosen)]
-    with _recipe_file(split).open("w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)
+    rows = ["seed,A,B,C,D,E", *(",".join(map(str, [seed, *cells])) for seed, cells in chosen)]
+    _recipe_file(split).write_text("\n".join(rows) + "\n", newline="")

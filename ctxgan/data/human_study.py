@@ -56,9 +56,9 @@ def read_human_study(path: str | Path) -> dict[str, list[Problem]]:
     halves: dict[str, list[Problem]] = {}
     for n in sorted(key.keys() & {*series, *options}):  # the key also names problems that have no pictures
         files = series.get(n, []), options.get(n, [])
-        if [len(each) for each in files] != [5, 5]:
+        if (counts := [len(each) for each in files]) != [5, 5]:
             raise ValueError(
-                f"{key_file.parent}: admin{n} has {len(files[0])} figures and {len(files[1])} options, not 5 and 5."
+                f"{key_file.parent}: admin{n} has {counts[0]} figures and {counts[1]} options, not 5 each."
             )
         question, offered = (np.stack([read_figure(file) for file in each]) for each in files)
         halves.setdefault("validation" if n % 2 else "test", []).append(

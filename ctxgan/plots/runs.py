@@ -6,6 +6,8 @@
 __all__ = ['panels', 'plot_losses', 'plot_accuracy', 'show_generations']
 
 # %% ../../nbs/plots/02_runs.ipynb #a659b45f
+from collections.abc import Sequence
+
 import matplotlib.pyplot as plt
 import numpy as np
 import seaborn as sns
@@ -66,12 +68,15 @@ def plot_accuracy(run: Run) -> Figure:
     return figure
 
 
-def show_generations(run: Run, n: int = 10) -> Image.Image:
-    """The first `n` test problems: the series, the truth, the truth as the decoder draws it, and the generation."""
-    chosen = generated_set("test", run.config.test_problems)
-    question, truth, picks = chosen.stack.question[:n], chosen.truth[:n], chosen.score(run)["picks"]
-    decoded = run.encoder.draw(chosen.vectors(run)[1][range(len(truth)), chosen.stack.correct[:n]])
-    rows = [[*series, *rest] for series, *rest in zip(question, truth, decoded, run.generate(question))]
-    shown = chosen.problems[:n]
-    borders = {(row, 7): GREEN if int(picks[row]) == problem.answer else RED for row, problem in enumerate(shown)}
-    return sheet(rows, [problem.description for problem in shown], borders, gaps=[5, 7])
+def show_generations(run: Run, indices: Sequence[int] = range(10), size: int = 64) -> Image.Image:
+    """Test problems: the series, the truth, the truth as the decoder draws it, and the generation."""
+    test = generated_set("test", run.config.test_problems)
+    shown = [index for index in indices if index < len(test.problems)]
+    question, picks = test.stack.question[shown], test.score(run)["picks"]
+    columns = zip(question, test.truth[shown], test.decoded_truth(run)[shown], run.generate(question))
+    borders = {(row, 7): GREEN if int(picks[k]) == test.problems[k].answer else RED for row, k in enumerate(shown)}
+    captions, headings = (
+        [test.problems[k].description for k in shown],
+        {0: "question", 5: "truth", 6: "decoded", 7: "generated"},
+    )
+    return sheet([[*series, *rest] for series, *rest in columns], captions, borders, [5, 7], size, headings)

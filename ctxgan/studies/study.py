@@ -17,11 +17,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
 from ..data.balance import recipes
 from ..data.human_study import human_study
+from ..evaluation.scoring import ProblemSet, problem_sets
 from ..features.backbones import DEFAULT_BACKBONE
 from ..progress import progress
 from ..storage import write_whole
@@ -106,8 +109,14 @@ class Study:
         return project_root() / "runs" / f"study-{self.preset}-{tag}"
 
     @cached_property
-    def _real_sets(self) -> set[str]:
-        return {f"human-study-{half}" for half in human_study(self.human_study)} if self.human_study else set()
+    def sets(self) -> dict[str, ProblemSet]:
+        """The problems that every cell is scored on."""
+        return problem_sets(self.config(), human_study(self.human_study) if self.human_study else {})
+
+    @property
+    def reported(self) -> list[str]:
+        """The sets that tables report: the generated test set, and each half of the human study that is there."""
+        return ["synthetic-test", *(name for name in self.sets if name.startswith("human"))]
 
     def config(self, **settings: Any) -> Config:
         """The config of one run of this study."""
@@ -121,7 +130,7 @@ class Study:
 
     def _finished(self, config: Config) -> bool:
         path = config.folder / "metrics.json"
-        return path.exists() and self._real_sets <= read_json(path)["sets"].keys()
+        return path.exists() and set(self.reported) <= read_json(path)["sets"].keys()
 
     def metrics(self, configs: Iterable[Config]) -> list[dict[str, Any]]:
         """The metrics of each config, after training those that have not finished."""
@@ -140,6 +149,11 @@ class Study:
                 for stage in stages:
                     list(progress(pool.map(_train, stage), "runs", total=len(stage)))
         return [read_json(config.folder / "metrics.json") for config in configs]
+
+    def marks(self, configs: Iterable[Config], name: str = "synthetic-test") -> NDArray[np.int64]:
+        """For each config and each problem of a set, 1 if it was answered rightly and 0 if not."""
+        picks = np.array([list(metrics["sets"][name]["picks"]) for metrics in self.metrics(configs)], int)
+        return (picks - 1 == self.sets[name].stack.correct).astype(int)
 
     def trials(self, model: str) -> list[tuple[Config, dict[str, Any]]]:
         """A family's tuning runs, on Siamese features with L1, and their scores on the validation set."""
