@@ -43,7 +43,7 @@ def _pictures(folder: Path, pattern: str) -> dict[int, list[Path]]:
 
 
 def read_human_study(path: str | Path) -> dict[str, list[Problem]]:
-    """The halves, `validation` and `test`, that are under `path`: a copy of the authors' repository or of a part of it."""
+    """The halves, `validation` and `test`, that are in a whole or partial copy of the authors' repository."""
     path = Path(path).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Give the folder of the human study, or 'download'.")

@@ -26,6 +26,7 @@ from ..data.balance import recipes
 from ..data.human_study import human_study
 from ..evaluation.scoring import ProblemSet, problem_sets
 from ..features.backbones import DEFAULT_BACKBONE
+from ..features.tensors import cache_file
 from ..progress import progress
 from ..storage import write_whole
 from ..train import train
@@ -136,7 +137,8 @@ class Study:
         """The metrics of each config, after training those that have not finished."""
         configs = list(configs)
         waiting = [config for config in dict.fromkeys(configs) if not self._finished(config)]
-        first = list({config.recipe: config for config in reversed(waiting)}.values())  # these fit the features
+        # One run of each new feature goes first, or two workers would both fit it.
+        first = list({each.recipe: each for each in reversed(waiting) if not cache_file(each.recipe).exists()}.values())
         stages = [first, [config for config in waiting if config not in first]]
         if self.workers == 1 or len(waiting) < 2:
             for config in progress(waiting, "runs"):

@@ -55,7 +55,7 @@ def _all_cells(study: Study, names: Sequence[str]) -> pd.DataFrame:
 
 
 def table2(study: Study) -> pd.DataFrame:
-    """All 32 cells on the generated test set and on each half of the human study, beside the paper and the baselines."""
+    """All 32 cells on each reported set, beside the paper and the baselines."""
     return _all_cells(study, study.reported)
 
 
@@ -112,7 +112,11 @@ def sweep(study: Study, setting: str, values: Sequence[Any]) -> pd.DataFrame:
 
 def departures(study: Study) -> pd.DataFrame:
     """What the two main departures from the paper are worth, by undoing them."""
-    ways = {"as in Table 2": {}, "reads five figures": {"history": 5}, "unscaled features": {"components": 0}}
+    ways: dict[str, dict[str, Any]] = {
+        "as in Table 2": {},
+        "reads five figures": {"history": 5},
+        "unscaled features": {"components": 0},
+    }
     cells = {
         (name, way): study.cell(BEST[0], name, **changes)[:1]
         for name in ("siamese", "hog")
