@@ -64,7 +64,7 @@ def architecture(series: Figures) -> Figure:
 
     for t, picture in enumerate(series):
         axis.imshow(
-            np.pad(picture, 1, constant_values=128),
+            np.pad(picture, 3, constant_values=160),
             "gray",
             vmin=0,
             vmax=255,
@@ -84,7 +84,7 @@ def architecture(series: Figures) -> Figure:
     arrow((2 * n + 1.9, -0.1), (2 * n, 1.5), GREEN)
     arrow((2 * n, 1.5), (2 * n + 1.7, 1.5), RED)
     axis.text(2 * n + 0.15, 0.45, "either", size=10)
-    axis.text(2 * n + 1.3, 1.5, "real or\ngenerated?", va="center", size=12)
+    axis.text(2 * n + 1.45, 1.5, "real or\ngenerated?", va="center", size=12)
     axis.plot([2 * n + 0.5, 2 * n + 2, 2 * n + 2], [-1.5, -1.5, -0.6], ":", color="black")
     axis.text(2 * n + 1.25, -1.65, "$L_p$ (eq. 5)", ha="center", va="top", size=11)
     axis.text(
@@ -101,6 +101,6 @@ def architecture(series: Figures) -> Figure:
         color=BLUE,
         size=11,
     )
-    axis.set(xlim=(-1.1, 2 * n + 3), ylim=(-2.4, 2.4))
+    axis.set(xlim=(-1.1, 2 * n + 3.1), ylim=(-2.4, 2.4))
     axis.axis("off")
     return figure
