@@ -87,9 +87,10 @@ def download_human_study(url: str = ARCHIVE) -> Path:
             packed.seek(0)
             with tarfile.open(fileobj=packed, mode="r:gz") as archive:
                 for member in archive:
-                    if member.isfile() and (wanted := _WANTED.fullmatch(member.name)):
-                        archive.extract(member.replace(name=wanted[1]), unpacked, filter="data")
-            read_human_study(unpacked)
+                    if (wanted := _WANTED.fullmatch(member.name)) and (content := archive.extractfile(member)):
+                        (unpacked / wanted[1]).parent.mkdir(parents=True, exist_ok=True)
+                        (unpacked / wanted[1]).write_bytes(content.read())
+            read_human_study(unpacked)  # only a sound copy enters the cache
         except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
             raise OSError(f"Could not fetch the human study from {url}: {error}. A local copy works too.") from error
         unpacked.rename(folder)

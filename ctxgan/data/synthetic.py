@@ -20,6 +20,7 @@ from .options import distinct, grid, pose
 from .problem import Figures, Problem
 from .series import Series
 from .shapes import SPLITS
+from ..progress import progress
 
 # %% ../../nbs/data/13_synthetic.ipynb #143d4b5f
 def _seeds(seed: int) -> Iterator[int]:
@@ -52,7 +53,12 @@ def problems(n: int, split: str = "train", seed: int = 0, size: int = 128, balan
 
 def questions(n: int, seed: int = 0, size: int = 64) -> Figures:
     """The question figures of `n` training series, which is all that the paper's models learn from."""
-    return np.stack([Series(each).question(size) for each in islice(_seeds(seed), n)])
+    return np.stack(
+        [
+            Series(each).question(size)
+            for each in progress(islice(_seeds(seed), n), "drawing training problems", total=n)
+        ]
+    )
 
 # %% ../../nbs/data/13_synthetic.ipynb #9b29e1ce
 def write_problems(folder: str | Path, n: int, split: str = "train", seed: int = 0, size: int = 128) -> Path:

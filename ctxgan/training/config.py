@@ -115,7 +115,8 @@ class Config(BaseModel):
             "data_seed": given.get("seed", 0),
             "backbone": backbone,
         }
-        return follows | preset | given
+        gentler = {"learning_rate": 1e-3} if given.get("model") == "feedforward" else {}  # validated for Table 2
+        return follows | preset | gentler | given
 
     @field_validator("backbone")
     @classmethod
