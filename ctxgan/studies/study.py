@@ -44,16 +44,16 @@ class Budget(NamedTuple):
 
 _TRIALS = [{"learning_rate": rate, "dropout": dropout} for rate in (1e-3, 4e-3) for dropout in (0.5, 0.1)]
 _QUICK = {
-    "problems": 500,
-    "steps": 600,
-    "feature_steps": 300,
-    "decoder_steps": 600,
-    "test_problems": 500,
-    "validation_problems": 500,
+    "problems": 300,
+    "steps": 400,
+    "feature_steps": 150,
+    "decoder_steps": 300,
+    "test_problems": 300,
+    "validation_problems": 300,
 }
 BUDGETS = {
     "paper": Budget({"unbalanced_problems": 500}, (0, 1, 2), _TRIALS),
-    "quick": Budget(_QUICK | {"unbalanced_problems": 200}, (0,), _TRIALS),
+    "quick": Budget(_QUICK | {"unbalanced_problems": 100}, (0,), _TRIALS),
     "smoke": Budget(
         {"problems": 12, "steps": 4, "feature_steps": 2, "decoder_steps": 2, "unbalanced_problems": 5},
         (0,),

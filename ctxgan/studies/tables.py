@@ -92,9 +92,9 @@ def cost(study: Study) -> pd.DataFrame:
     )
 
 # %% ../../nbs/studies/02_tables.ipynb #cbadf542
-def sweep(study: Study, setting: str, values: Sequence[Any]) -> pd.DataFrame:
-    """The best cell at each value of one setting, with the paired test difference from the first value."""
-    cells = {value: study.cell(*BEST, **{setting: value}) for value in values}
+def sweep(study: Study, setting: str, values: Sequence[Any], seeds: int | None = None) -> pd.DataFrame:
+    """The best cell's first `seeds` at each value of one setting, with the paired gain over the first value."""
+    cells = {value: study.cell(*BEST, **{setting: value})[:seeds] for value in values}
     study.metrics(config for configs in cells.values() for config in configs)
     rows = []
     for value, configs in cells.items():
