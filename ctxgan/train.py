@@ -7,23 +7,31 @@ __all__ = ['train', 'summary', 'main']
 
 # %% ../nbs/evaluation/04_train.ipynb #d58b938a
 import argparse
+import os
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from .data.human_study import human_study
 from .evaluation.scoring import evaluate
 from .training.config import Config, configure
 from .training.loop import fit
 from .training.machine import hardware, peak_gigabytes, pick_device
-from .training.run import Run, claim, write_json
+from .training.run import ReasonerRun, Run, claim, starting_weights, write_json
+from .training.together import joined, processes, rank, wait
 
 # %% ../nbs/evaluation/04_train.ipynb #b47e990c
-def train(config: Config) -> Run:
+def train(config: Config) -> Run | ReasonerRun:
     """Train or resume the run of `config`, and score it."""
     began, device = time.monotonic(), pick_device(config.device)
     real = human_study(config.human_study) if config.human_study else {}
-    with claim(config) as folder:
+    if not (config.folder / "state.safetensors").exists():
+        starting_weights(config)  # a wrong start_from leaves no folder behind
+    with joined(device), nullcontext(config.folder) if rank() else claim(config) as folder:
+        wait()
         run = fit(config, folder)
+        if rank():
+            return run
         metrics, earlier = evaluate(run, real), run.metrics if (folder / "metrics.json").exists() else {"sets": {}}
         cost = {
             "training_seconds": run.history.seconds.sum(),
@@ -31,18 +39,20 @@ def train(config: Config) -> Run:
             "hardware": hardware(device),
         }
         cost["peak_gigabytes"] = peak_gigabytes()
+        cost["hardware"] += f", in each of {processes()} processes" * (processes() > 1)
         write_json(folder / "metrics.json", cost | earlier | metrics | {"sets": earlier["sets"] | metrics["sets"]})
     return run
 
 
-def summary(run: Run) -> str:
+def summary(run: Run | ReasonerRun) -> str:
     """A run's scores in a few lines."""
     lines = [f"{run.config.model} on {run.config.features} features, in {run.config.folder}"]
     for name, score in run.metrics["sets"].items():
         solver, best = max(score["baselines"].items(), key=lambda item: item[1]["accuracy"])
         lines.append(
             f"{name}: {score['accuracy']:.1%} of {score['n']} (95%: {score['low']:.1%} to {score['high']:.1%}); "
-            f"best without learning: {best['accuracy']:.1%} ({solver})"
+            + (f"by cosine to its drawing: {score['cosine']['accuracy']:.1%}; " if "cosine" in score else "")
+            + f"best without learning: {best['accuracy']:.1%} ({solver})"
         )
     return "\n".join(lines)
 
@@ -52,7 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name, field in Config.model_fields.items():
         parser.add_argument(*dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"]), help=field.description)
     try:
-        print(summary(train(configure(**vars(parser.parse_args(arguments))))))
+        run = train(configure(**vars(parser.parse_args(arguments))))
+        if os.environ.get("RANK", "0") == "0":
+            print(summary(run))
     except (ValueError, OSError, RuntimeError, FloatingPointError) as error:
         parser.exit(1, f"error: {error}\n")
 

@@ -129,13 +129,17 @@ class Series:
     def __init__(self, seed: int, split: str = "train") -> None:
         self.key = f"{split} {seed}"
         rng = Random(self.key)
-        elements, self.rules = compose(rng, split)
-        self.elements = lay_out(rng, elements)
+        self.elements, self.rules = self.arrange(rng, split)
         self.style = random_style(rng)
-        plain = not any(map(_detailed, elements))
+        plain = not any(map(_detailed, self.elements))
         self.backdrop = [Mark(rng.choice(BACKDROPS), scale=0.96)] if plain and rng.random() < 0.15 else []
-        self.tracks = list(dict.fromkeys(track for element in elements for track in element.tracks.values()))
+        self.tracks = list(dict.fromkeys(track for element in self.elements for track in element.tracks.values()))
         self.states = [{track: track.path[t] for track in self.tracks} for t in range(6)]
+
+    def arrange(self, rng: Random, split: str) -> tuple[list[Element], list[str]]:
+        """The elements in drawing order, and the names of their rules."""
+        elements, names = compose(rng, split)
+        return lay_out(rng, elements), names
 
     @property
     def description(self) -> str:

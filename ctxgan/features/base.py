@@ -60,9 +60,9 @@ class Feature(nn.Module):
         return torch.stack([self.embed(transform(figures, symmetry)) for symmetry in SYMMETRIES])
 
 # %% ../../nbs/features/01_base.ipynb #3f57cc1e
-def schedule(step: int, steps: int) -> float:
-    """The factor on the learning rate: up over the first 5% of the steps, then straight down."""
-    return min((step + 1) / (0.05 * steps), (steps - step) / (0.95 * steps), 1)
+def schedule(step: int, steps: int, cooldown: float = 0.95) -> float:
+    """The factor on the learning rate: up over the first 5% of the steps, and straight down over the last `cooldown`."""
+    return min((step + 1) / (0.05 * steps), (steps - step) / (cooldown * steps), 1)
 
 
 def minimise(

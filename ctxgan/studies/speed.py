@@ -22,7 +22,8 @@ import torch
 
 from ..data.synthetic import questions
 from ..models.predictor import build_model, literal_backward
-from ..training.loop import new_optimiser, train_step
+from ..training.courses import new_optimiser
+from ..training.loop import train_step
 from ..training.machine import hardware, uses_bfloat16
 from ..training.run import read_json
 
