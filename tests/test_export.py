@@ -10,7 +10,19 @@ import papermill
 from ctxgan.training.config import Config, configure
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["storage", "progress", "data", "features", "models", "training", "evaluation", "train", "studies", "plots"]
+LAYERS = [
+    "storage",
+    "progress",
+    "data",
+    "reading",
+    "features",
+    "models",
+    "training",
+    "evaluation",
+    "train",
+    "studies",
+    "plots",
+]
 
 
 def modules(folder):

@@ -23,7 +23,7 @@ class Problem:
 
     question: Figures
     options: Figures
-    answer: int
+    answer: int | None = None
     name: str = ""
     rules: tuple[str, ...] = ()
     description: str = ""
@@ -32,6 +32,8 @@ class Problem:
 def resize(figures: Figures, size: int) -> Figures:
     """Figures of any leading shape, made `size` pixels square."""
     *leading, height, width = figures.shape
+    if not figures.size:
+        return np.empty((*leading, size, size), np.uint8)
     if (height, width) == (size, size):
         return figures
     method = Image.Resampling.BOX if height % size == width % size == 0 else Image.Resampling.HAMMING
@@ -49,10 +51,13 @@ class Stack(NamedTuple):
 
 def stack(problems: Sequence[Problem], size: int) -> Stack:
     """Problems as one `Stack` of `size`-pixel figures."""
+    answers = [problem.answer for problem in problems]
+    if None in answers:
+        raise ValueError(f"Problem {problems[answers.index(None)].name!r} has no answer, so it cannot be scored.")
     return Stack(
         np.stack([resize(problem.question, size) for problem in problems]),
         np.stack([resize(problem.options, size) for problem in problems]),
-        np.array([problem.answer - 1 for problem in problems]),
+        np.array(answers) - 1,
     )
 
 # %% ../../nbs/data/01_problem.ipynb #1a4517e7
