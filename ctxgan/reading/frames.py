@@ -6,7 +6,8 @@
 __all__ = ['SMALLEST', 'SIZE', 'walls_of', 'is_frame', 'mended', 'candidates', 'unlike', 'find_frames', 'cut']
 
 # %% ../../nbs/reading/05_frames.ipynb #7d32f73c
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -25,9 +26,9 @@ def _cover(ink: Mask, bend: float = 0.01) -> NDArray[np.float64]:
     return ndimage.maximum_filter1d(ink, 2 * round(0.6 + bend * ink.shape[1]) + 1, axis=0).mean(1)
 
 
-def _outermost(ink: Mask, least: float) -> tuple[int, int] | None:
+def _outermost(ink: Mask, least: float, bend: float = 0.01) -> tuple[int, int] | None:
     """The first row of the first line across `ink`, and the row after the last line."""
-    rows = np.flatnonzero((_cover(ink) >= least) & (ink.mean(1) > 0.15))
+    rows = np.flatnonzero((_cover(ink, bend) >= least) & (ink.mean(1) > 0.15))
     return (int(rows[0]), int(rows[-1]) + 1) if len(rows) else None
 
 
@@ -35,10 +36,11 @@ def _blocks(mark: Mask, top: int, left: int) -> Iterator[Box]:
     """The rectangles that one mark outlines, given where it lies on the page."""
     if not (rows := _outermost(mark, 0.7)):
         return
-    first, last = rows
-    if last - first >= SMALLEST and (columns := _outermost(mark[first:last].T, 0.75)):
+    first, last = rows if rows[1] - rows[0] >= SMALLEST else (0, len(mark))
+    if columns := _outermost(mark[first:last].T, 0.75, 0.025):
         near = max(3, (last - first) // 8)
-        both = np.flatnonzero(mark[first : first + near].any(0) & mark[last - near : last].any(0))
+        ends = mark[first : first + near].any(0), mark[last - near : last].any(0)
+        both = np.flatnonzero(ends[0] & ends[1] if last - first == rows[1] - rows[0] else max(ends, key=np.sum))
         start, stop = columns
         if len(both):
             start, stop = (
@@ -55,38 +57,40 @@ def _blocks(mark: Mask, top: int, left: int) -> Iterator[Box]:
                 yield from _blocks(mark[start:stop, part.left : part.right], top + start, left + part.left)
 
 # %% ../../nbs/reading/05_frames.ipynb #70a4e41e
-def _walls(cover: NDArray[np.float64], cells: int) -> list[int] | None:
-    """Where the walls stand that divide a block into `cells` equal parts, if they are there."""
+def _walls(cover: NDArray[np.float64], cells: int) -> tuple[float, list[int]]:
+    """How doubtful it is that walls divide a block into `cells` equal parts, and where those walls stand."""
     pitch, places = len(cover) / cells, np.arange(len(cover))
-    walls = [
-        int(np.argmax(np.minimum(cover, 0.95) - 1.5 * np.square(places / pitch - k) - (abs(places / pitch - k) > 0.25)))
-        for k in range(1, cells)
-    ]
-    widths = np.diff([0, *walls, len(cover)]) / pitch
-    if walls and (cover[walls].mean() < 0.82 or cover[walls].min() < 0.5 or abs(widths - 1).max() > 0.27):
-        return None
-    for k, wall in enumerate(walls):  # to the middle of a thick wall
-        solid = np.flatnonzero((cover >= cover[wall] - 0.03) & (abs(places - wall) < 0.07 * pitch + 2))
-        walls[k] = round(solid.mean())
-    return [0, *walls, len(cover)]
+    misses = [abs(places / pitch - k) for k in range(1, cells)]
+    walls = [int(np.argmax(np.minimum(cover, 0.95) - 1.5 * miss**2 - (miss > 0.25))) for miss in misses]
+    covers, uneven = cover[walls] if walls else np.ones(1), abs(np.diff([0, *walls, len(cover)]) / pitch - 1)
+    if covers.mean() < 0.8 or covers.min() < 0.5 or uneven.max() > 0.27:
+        return np.inf, []
+    thick = [np.flatnonzero((cover >= cover[wall] - 0.03) & (abs(places - wall) < 0.07 * pitch + 2)) for wall in walls]
+    return 1.5 * (1 - covers.min()) + 3 * uneven.mean(), [0, *(round(each.mean()) for each in thick), len(cover)]
 
 
-def _divisions(ink: Mask, block: Box) -> Iterator[list[Box]]:
-    """The ways to divide a block into cells: for each number of rows, the one whose cells are most nearly square."""
-    across, inside = _cover(ink[block.pixels]), ink[block.pixels]
-    for rows in range(1, min(5, block.height // SMALLEST) + 1):
-        if not (floors := _walls(across, rows)):
+def _divisions(ink: Mask, block: Box, counts: Sequence[int]) -> Iterator[list[Box]]:
+    """The ways to divide a block into cells: for each number of rows, that with the best walls and the squarest cells."""
+    inside = ink[block.pixels]
+    across, solid = _cover(inside), inside.mean() > 0.9
+    for rows in range(1, 1 + (1 if solid else min(12, block.height // SMALLEST))):
+        doubt, floors = _walls(across, rows)
+        if doubt > 0.28:
             continue
-        ideal, down = rows * block.width / block.height, _cover(inside.T, 0.016 / rows)
-        counts = [n for n in range(max(1, round(ideal / 1.8)), round(ideal / 0.5) + 1) if 0.52 < ideal / n < 1.8]
-        for columns in sorted(counts, key=lambda n: abs(np.log(ideal / n)) + 0.2 * (n == 2)):
-            if walls := _walls(down, columns):
-                yield [
-                    Box(block.top + top, block.left + left, block.top + bottom, block.left + right)
-                    for top, bottom in pairwise(floors)
-                    for left, right in pairwise(walls)
-                ]
-                break
+        ideal, down, ways = rows * block.width / block.height, _cover(inside.T, 0.025 / rows), []
+        square = range(math.ceil(ideal / 1.8), 1 + min(int(ideal / 0.52), 1 if solid else 40))
+        for columns in {*square, *(count for count in counts if not solid and 0.3 < ideal / count < 3)}:
+            doubt, walls = _walls(down, columns)
+            ways += [(doubt + abs(np.log(ideal / columns / 1.05)) - 0.6 * (columns in counts), walls)] * bool(walls)
+        ways.sort()
+        for _, walls in (
+            ways if all(len(walls) <= 3 for _, walls in ways) else ways[:1]
+        ):  # one cell or two: the page decides
+            yield [
+                Box(block.top + top, block.left + left, block.top + bottom, block.left + right)
+                for top, bottom in pairwise(floors)
+                for left, right in pairwise(walls)
+            ]
 
 # %% ../../nbs/reading/05_frames.ipynb #27149298
 _SLOPES = np.array([0, *np.outer(np.arange(1, 8), [0.01, -0.01]).ravel()])
@@ -134,21 +138,21 @@ def is_frame(ink: Mask, box: Box) -> bool:
 # %% ../../nbs/reading/05_frames.ipynb #c7574db4
 def mended(ink: Mask) -> Mask:
     """The ink, with short breaks in level and upright lines closed."""
-    whole = ink.copy()
+    whole, gap = ink.copy(), 2 * max(3, max(ink.shape) // 300) + 1
     for axis in (0, 1):
-        lines = ndimage.maximum_filter1d(ndimage.minimum_filter1d(ink, 5, axis), 11, axis)
-        whole |= ndimage.minimum_filter1d(lines, 7, axis)
+        lines = ndimage.maximum_filter1d(ndimage.minimum_filter1d(ink, gap - 2, axis), 2 * gap - 3, axis)
+        whole |= ndimage.minimum_filter1d(lines, gap, axis)
     return whole
 
 
-def candidates(ink: Mask) -> list[list[list[Box]]]:
+def candidates(ink: Mask, counts: Sequence[int] = ()) -> list[list[list[Box]]]:
     """For each block on a page, its divisions into cells."""
     labels, boxes = marks_of(ink)
     found = []
     for k, box in enumerate(boxes):
         if min(box.height, box.width) >= SMALLEST:
             for block in _blocks(labels[box.pixels] == k + 1, box.top, box.left):
-                divisions = list(_divisions(ink, block))
+                divisions = list(_divisions(ink, block, counts))
                 if divisions and (len(divisions[0]) > 2 or is_frame(ink, block)):
                     found.append(divisions)
     return found
@@ -165,9 +169,9 @@ def _in_line(cells: list[Box], model: Box, least: int) -> bool:
     return max(row, sum(abs(cell.x - model.x) < 0.2 * model.width for cell in equal)) >= least or len(equal) > 3
 
 
-def find_frames(ink: Mask, least: int = 3) -> list[Box]:
-    """The frames of the panels on a page, in no order, or nothing if fewer than `least` stand in a line."""
-    blocks = candidates(ink)
+def find_frames(ink: Mask, counts: Sequence[int] = ()) -> list[Box]:
+    """The frames of the panels on a page, in no order, if it has any. `counts` are the expected numbers in a row."""
+    blocks, least = candidates(ink, counts), min([3, *counts])
     sizes = [cells[len(cells) // 2] for divisions in blocks for cells in divisions]
     for model in sorted(sizes, key=lambda cell: -cell.height * cell.width)[:60]:
         nearest = [min(divisions, key=lambda cells: unlike(cells[len(cells) // 2], model)) for divisions in blocks]

@@ -8,8 +8,9 @@ __all__ = ['MAX_MARKS', 'font', 'likeness', 'is_query', 'Word', 'find_labels', '
 # %% ../../nbs/reading/04_signs.ipynb #179cf79a
 from functools import cache
 from importlib.util import find_spec
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
+from string import ascii_letters
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,9 @@ from .paper import Box, Mask, Unreadable, around, extent, marks_of
 
 # %% ../../nbs/reading/04_signs.ipynb #32029559
 _TYPEFACES = ("DejaVuSans", "STIXGeneral", "DejaVuSerif-Bold", "DejaVuSansMono-Bold")
-_BLUR = ndimage.gaussian_filter1d(np.eye(16), 1.1, mode="constant")
+_BLUR = ndimage.gaussian_filter1d(np.eye(28), 0.9, mode="constant")[:, 2:-2]
+_POOL = ndimage.gaussian_filter1d(np.eye(28), 2.4, mode="constant")[4::4]
+_DIRECTIONS = np.exp(2j * np.pi * np.arange(8) / 8)[:, None, None]
 
 
 @cache
@@ -35,12 +38,14 @@ def font(name: str, size: int) -> ImageFont.FreeTypeFont:
 
 
 def _thumbnail(ink: Mask) -> tuple[NDArray[np.float64], float]:
-    """The ink as a blurred unit vector, and the logarithm of its width over its height."""
+    """Which way the ink's edges face in each part of its box, as a unit vector, and the log of the box's aspect."""
     ink = ink[extent(ink).pixels]
-    small = np.asarray(Image.fromarray(ink.astype(np.float32)).resize((12, 12), Image.Resampling.BOX))
-    blurred = (_BLUR[:, 2:-2] @ small @ _BLUR[2:-2]).ravel()
-    blurred -= blurred.mean()
-    return blurred / np.linalg.norm(blurred), np.log(ink.shape[1] / ink.shape[0])
+    small = np.asarray(Image.fromarray(ink.astype(np.float32)).resize((24, 24), Image.Resampling.BILINEAR))
+    down, across = np.gradient(_BLUR @ small @ _BLUR.T)
+    slope = across + 1j * down
+    edges = np.sqrt(_POOL @ np.maximum((slope * _DIRECTIONS).real - 0.7 * abs(slope), 0) @ _POOL.T).ravel()
+    edges -= edges.mean()
+    return edges / np.linalg.norm(edges), np.log(ink.shape[1] / ink.shape[0])
 
 
 @cache
@@ -55,11 +60,11 @@ def _templates(texts: tuple[str, ...]) -> tuple[NDArray[np.float64], NDArray[np.
 def likeness(ink: Mask, texts: tuple[str, ...]) -> NDArray[np.float64]:
     """How much some ink looks like each text, up to 1."""
     (vector, shape), (vectors, shapes) = _thumbnail(ink), _templates(texts)
-    return (vectors @ vector - 0.2 * abs(shapes - shape)).reshape(len(texts), -1).max(1)
+    return (vectors @ vector - 0.1 * abs(shapes - shape)).reshape(len(texts), -1).max(1)
 
 # %% ../../nbs/reading/04_signs.ipynb #cdd64ee0
-def is_query(ink: Mask) -> bool:
-    """Whether some ink is a question mark, and nothing else."""
+def is_query(ink: Mask, doubt: float = 0) -> bool:
+    """Whether some ink is a question mark, and nothing else. `doubt` lowers the bar."""
     if not ink.any() or (whole := extent(ink)).height < 7 or not 0.3 < whole.width / whole.height < 0.85:
         return False
     parts = sorted(marks_of(ink)[1], key=lambda part: part.bottom)
@@ -68,7 +73,8 @@ def is_query(ink: Mask) -> bool:
         and parts[-1].top >= parts[-2].bottom - 1
         and max(parts[-1].height, 0.7 * parts[-1].width) < 0.36 * whole.height
     )
-    return len(parts) <= 3 and bool(likeness(ink, ("?",))[0] > (0.7 if dotted else 0.84))
+    query, *others = likeness(ink, ("?", "7", "2"))
+    return len(parts) <= 4 and bool(query > 0.66 - doubt if dotted else query > max(0.72 - doubt, *others))
 
 # %% ../../nbs/reading/04_signs.ipynb #01f01ee8
 MAX_MARKS = 4000
@@ -118,23 +124,21 @@ def _run_from(start: int, boxes: list[Box], scores: NDArray[np.float64]) -> list
     """The words that carry on from `start`. `scores` says how much each word looks like each sign of one alphabet."""
     run, size = [start], boxes[start].height
     for sign in range(1, scores.shape[1]):
-        last, found = boxes[run[-1]], []
+        last, found, behind = boxes[run[-1]], [], scores.max(1) - scores[:, sign]
         pitch = boxes[run[1]].x - boxes[start].x if len(run) > 1 else 0
-        for k in np.flatnonzero((scores[:, sign] > 0.55) & (scores[:, sign] > scores.max(1) - 0.15)):
+        for k in np.flatnonzero((scores[:, sign] > 0.5) & (behind < 0.15)):
             across, down = boxes[k].x - last.x, boxes[k].y - last.y
-            beside = (
-                across > 2 * size
-                and abs(down) < 0.35 * size + 0.02 * across
-                and (not pitch or abs(across / pitch - 1) < 0.25)
-            )
+            miss, clear = abs(across / pitch - 1) if pitch else 0.1, scores[k, sign] > 0.7 and behind[k] < 0.05
+            beside = across > 2 * size and abs(down) < 0.35 * size + 0.02 * across and miss < (0.25 if clear else 0.04)
             below = (
-                down > 2.5 * size
+                clear
+                and behind[k] < 0.01
                 and pitch
-                and scores[k, sign] > scores[k].max() - 0.05
+                and down > 2.5 * size
                 and -0.2 < (boxes[k].x - boxes[start].x) / pitch < 0.7
             )
             if 0.62 < boxes[k].height / size < 1.6 and (beside or below):
-                found.append((not beside, -scores[k, sign] + 0.005 * np.hypot(across, down) / size, int(k)))
+                found.append((not beside, 0.005 * np.hypot(across, down) / size - scores[k, sign], int(k)))
         if not found:
             break
         run.append(min(found)[2])
@@ -145,19 +149,19 @@ def _label_runs(words: list[Word], labels: NDArray[np.int32]) -> list[list[Word]
     words = [
         word
         for word in words
-        if word.box.height >= 6 and word.box.width < 2.6 * word.box.height and len(word.marks) <= 6
+        if word.box.height >= 6 and word.box.width < 4.5 * word.box.height and len(word.marks) <= 6
     ]
     if len(words) < 3:
         return []
     boxes = [word.box for word in words]
     scores = np.array([likeness(_ink(word, labels), _LABELS) for word in words]).reshape(len(words), -1, 8)
     found = []
-    for start, kind in np.argwhere((scores[..., 0] > 0.6) & (scores[..., 0] > scores.max((1, 2))[:, None] - 0.2)):
+    for start, kind in np.argwhere((scores[..., 0] > 0.6) & (scores[..., 0] > scores.max((1, 2))[:, None] - 0.15)):
         if len(run := _run_from(int(start), boxes, scores[:, kind])) >= 3:
             table = scores[run, kind, : len(run)]
             right, wrong = table.diagonal().mean(), table[~np.eye(len(run), dtype=bool)].mean()
-            if right > 0.72 and right - wrong > 0.12 * (1 - wrong) + 0.02:
-                found.append((right - wrong + 0.5 * right + 0.04 * len(run), run))
+            if right > 0.78 and right - wrong > 0.02:
+                found.append((right + 0.01 * len(run) - 0.1 * (len(run) > 5), run))
     runs: list[list[int]] = []
     for _, run in sorted(found, reverse=True):
         if len(run := list(takewhile(lambda k: not any(k in other for other in runs), run))) >= 3:
@@ -165,35 +169,50 @@ def _label_runs(words: list[Word], labels: NDArray[np.int32]) -> list[list[Word]
     return [[words[k] for k in run] for run in runs]
 
 
+def _without_dust(ink: Mask) -> tuple[NDArray[np.int32], list[Box]]:
+    labels, _ = marks_of(ink)
+    return marks_of(ink & (np.bincount(labels.ravel()) > 2)[labels])
+
+
 def find_labels(ink: Mask) -> list[list[Box]]:
     """Each run of labels, in its order."""
-    labels, boxes = marks_of(ink)
+    labels, boxes = _without_dust(ink)
     return [[word.box for word in run] for run in _label_runs(_words(boxes, 0.4), labels)]
 
 # %% ../../nbs/reading/04_signs.ipynb #70001096
+def _is_prose(line: Word, boxes: list[Box], labels: NDArray[np.int32]) -> bool:
+    letters = sorted((k for k in line.marks if boxes[k].height > 0.4 * line.box.height), key=lambda k: boxes[k].left)
+    gaps = [boxes[b].left - boxes[a].right for a, b in pairwise(letters)]
+    if len(letters) < 5 or np.median(gaps) > 0.35 * line.box.height:
+        return False
+    scores = np.array([likeness(labels[boxes[k].pixels] == k + 1, tuple(ascii_letters)) for k in letters[:14]])
+    return len(set(scores.argmax(1)[scores.max(1) > 0.78])) >= max(4, 0.4 * len(scores))
+
+
 def _captions(boxes: list[Box], labels: NDArray[np.int32]) -> list[Word]:
-    lines = [line for line in _words(boxes, 1) if len(line.marks) > 1 and line.box.width > 2.8 * line.box.height > 14]
+    lines = [line for line in _words(boxes, 1.5) if len(line.marks) > 1 and line.box.width > 2.8 * line.box.height > 14]
     found = []
     for line in lines:
-        ink = _ink(line, labels)
-        strokes = np.count_nonzero(np.diff(ink[len(ink) // 2], prepend=False, append=False)) // 2
-        peers = [
-            each
-            for each in lines
-            if 0.6 < each.box.width / line.box.width < 1.7 and 0.7 < each.box.height / line.box.height < 1.4
-        ]
-        long = line.box.width > 9 * line.box.height
-        if strokes >= max(8, 1.3 * line.box.width / line.box.height) and ink.mean() > 0.12 and (long or len(peers) < 3):
-            tall = [boxes[k] for k in line.marks if boxes[k].height > 0.4 * line.box.height]
-            if len(tall) < 4 or np.ptp([box.width for box in tall]) > max(1, 0.15 * line.box.height):
-                found.append(line)
+        (height, width), ink = (line.box.height, line.box.width), _ink(line, labels)
+        strokes = np.count_nonzero(np.diff(ink[height // 2], prepend=False)) // 2
+        peers = [each for each in lines if 0.6 < each.box.width / width < 1.7 and 0.7 < each.box.height / height < 1.4]
+        dense = height < 24 and width > 6 * height and strokes > 1.5 * width / height and ink.mean() > 0.22
+        if (dense and len(peers) < 3 and ink.any(0).mean() > 0.75) or _is_prose(line, boxes, labels):
+            found.append(line)
     return found
 
 
 def _is_rule(box: Box, ink: Mask, whole: Box, others: list[Box]) -> bool:
     length, breadth = max(box.height, box.width), min(box.height, box.width)
     if breadth < 4 + 0.03 * length:
-        largest = max((max(each.height, each.width) for each in others if min(each.height, each.width) > 6), default=0)
+        largest = max(
+            (
+                max(each.height, each.width)
+                for each in others
+                if min(each.height, each.width) > 6 and each.width < 0.45 * whole.width
+            ),
+            default=0,
+        )
         if box.width > box.height:
             return length > max(0.45 * whole.width, 1.5 * min(largest, whole.height))
         tall = [each for each in others if each.height > 0.8 * length]
@@ -208,18 +227,19 @@ class Signs(NamedTuple):
     rest: Mask
     labels: list[list[Box]]
     queries: list[Box]
+    dividers: list[Box]  # captions and rules
 
 
 def _queries(boxes: list[Box], labels: NDArray[np.int32]) -> list[Word]:
     top, left, bottom, right = np.array(boxes).reshape(-1, 4).T
     found = []
     for k, box in enumerate(boxes):
-        if 5 < box.height < 2.8 * box.width < 3.5 * box.height:
+        if 5 < box.height < 2.8 * box.width < 4 * box.height:
             dots = (
                 (top >= box.bottom - 1)
                 & (bottom < box.bottom + 0.75 * box.height)
-                & (left >= box.left)
-                & (right <= box.right)
+                & (left >= box.left - 1)
+                & (right <= box.right + 1)
             )
             word = Word(
                 around([boxes[each] for each in [k, *np.flatnonzero(dots)]]), [k, *np.flatnonzero(dots).tolist()]
@@ -231,16 +251,18 @@ def _queries(boxes: list[Box], labels: NDArray[np.int32]) -> list[Word]:
 
 
 def read_signs(ink: Mask) -> Signs:
-    """Sort the ink of a page into signs and the rest. Specks are dropped."""
-    labels, boxes = marks_of(ink)
+    """Sort the ink of a page into signs and the rest."""
+    labels, boxes = _without_dust(ink)
     if not boxes:
-        return Signs(ink, [], [])
+        return Signs(ink, [], [], [])
     if len(boxes) > MAX_MARKS:
         raise Unreadable(f"it has over {MAX_MARKS:,} separate marks, so it holds much more than one puzzle")
     whole, gone = around(boxes), np.zeros(len(boxes) + 1, bool)
     for k, box in enumerate(boxes):
         gone[k + 1] = max(box.height, box.width) > 40 and _is_rule(box, labels[box.pixels] == k + 1, whole, boxes)
+    dividers = [box for box, rule in zip(boxes, gone[1:]) if rule and min(box.height, box.width) < 40]
     for line in _captions(boxes, labels):
+        dividers.append(line.box)
         gone[1:] |= [
             line.box.grown(0.3 * line.box.height).holds(box) and box.height <= line.box.height for box in boxes
         ]
@@ -251,4 +273,5 @@ def read_signs(ink: Mask) -> Signs:
     for word in queries if len(queries) <= 2 else []:  # more of them are symbols in the figures
         gone[np.add(word.marks, 1)] = True
     asked = [word.box for word in queries] if len(queries) <= 2 else []
-    return Signs(ink & ~gone[labels], [[word.box for word in run] for run in runs], asked)
+    dust = (labels == 0) & ndimage.maximum_filter(signed := gone[labels], 9)
+    return Signs(ink & ~signed & ~dust, [[word.box for word in run] for run in runs], asked, dividers)

@@ -6,18 +6,19 @@
 __all__ = ['Split', 'split']
 
 # %% ../../nbs/reading/09_splitter.ipynb #ef3de438
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from ..data.problem import Figures
-from .frames import cut, find_frames, mended, unlike
+from ..data.problem import Figures, resize
+from .frames import SIZE, cut, find_frames, is_frame, mended, unlike
 from .lattice import Row, find_rows
 from .layout import assign, question_first, rows_of
-from .panels import Group, crop, placeholder
-from .paper import Box, Mask, Page, Unreadable, around, clean, extent, marks_of
+from .panels import Group, crop, on_white, placeholder
+from .paper import Box, Mask, Page, Unreadable, around, clean, clumps_of, extent, marks_of
 from .signs import Signs, read_signs
 
 # %% ../../nbs/reading/09_splitter.ipynb #3751e1b8
@@ -29,14 +30,21 @@ class Split(NamedTuple):
     frame: float = 0  # the side of a frame, in the pixels of the panels without one
 
 
-def _frames(page: Page, least: int) -> tuple[list[Box], Mask]:
+def _frames(page: Page, figures: int | None, options: int | None) -> tuple[list[Box], Mask]:
     """The frames, and the ink that shows them best: lines, mended lines, or tinted cards."""
-    found = [(find_frames(ink, least), ink) for ink in (page.ink, mended(page.ink))]
-    if (tinted := page.grey < 243).mean() > page.ink.mean() + 0.1:
-        tinted = ndimage.uniform_filter(page.grey, 3) < 243
-        found.append((find_frames(tinted, least), tinted))
-    areas = [sum(box.height * box.width for box in boxes) / (1 + 0.07 * k) for k, (boxes, _) in enumerate(found)]
-    return found[int(np.argmax(areas))]
+    counts = [figures, figures + 1] if figures else []
+    counts += [options] if options else []
+    found = [(find_frames(ink, counts), ink) for ink in (page.ink, mended(page.ink))]
+    if np.mean(page.grey < 243) > page.ink.mean() + 0.1:
+        cards = find_frames(tinted := ndimage.uniform_filter(page.grey, 3) < 243)
+        if not any(a.right == b.left and a.top == b.top for a in cards for b in cards):
+            found.append((cards, tinted))
+    best = found[0]
+    for other in found[1:]:
+        before, after = (sum(box.height * box.width for box in boxes) for boxes, _ in (best, other))
+        if after > (1.03 if len(other[0]) > len(best[0]) else 1.5) * before:
+            best = other
+    return best
 
 
 def _outside(page: Page, boxes: list[Box]) -> Signs:
@@ -47,25 +55,29 @@ def _outside(page: Page, boxes: list[Box]) -> Signs:
     return read_signs(ink)
 
 # %% ../../nbs/reading/09_splitter.ipynb #3c2b093f
-def _restored(boxes: list[Box], rest: Mask) -> list[Box]:
+def _restored(boxes: list[Box], signs: Signs) -> list[Box]:
     restored = list(boxes)
     for row in (row for row in rows_of(boxes) if len(row) > 1):
         pitch = round(min(b.x - a.x for a, b in pairwise(row)))
         for box, side in ((box, side) for box in row for side in (-1, 1)):
             slot = box._replace(left=box.left + side * pitch, right=box.right + side * pitch)
             free = not any(other.grown(0.4 * box.width).holds(slot) for other in restored)
-            if free and (inside := rest[slot.grown(0.04 * box.width).pixels]).any():
+            if free and (inside := signs.rest[slot.grown(0.04 * box.width).pixels]).any():
                 between = any(abs(other.x - slot.x - side * pitch) < 0.1 * pitch for other in row)
-                if unlike(extent(inside), slot) < (4 if between else 1.2):
+                labelled = any(
+                    slot.grown(0.4 * box.height).holds(label) and abs(label.x - slot.x) < 0.2 * pitch
+                    for run in signs.labels
+                    for label in run
+                )
+                if labelled or unlike(extent(inside), slot) < (4 if between else 1.2):
                     restored.append(slot)
     return restored
 
 
-def _strays(page: Page, boxes: list[Box], rest: Mask) -> list[Box]:
-    """Ink near the frames that may be a figure. Shadows at the picture's edge are not."""
-    size, (height, width) = np.median([box.height for box in boxes]), page.ink.shape
-    whole, reach = around(boxes), round(0.08 * size)
-    clumps = [clump.grown(-reach) for clump in marks_of(ndimage.maximum_filter(rest, 2 * reach + 1))[1]]
+def _strays(boxes: list[Box], rest: Mask) -> list[Box]:
+    """Ink near the frames that may be a figure."""
+    size = float(np.median([box.height for box in boxes]))
+    whole, clumps = around(boxes), clumps_of(rest, round(0.08 * size))
     return [
         clump
         for clump in clumps
@@ -87,6 +99,15 @@ def _orbited(boxes: list[Box], rest: Mask) -> bool:
         len(set(owners)) > 0.75 * len(boxes) and np.ptp(places[:, 0]) > 0.3 and (abs(places[:, 0]) < 0.45).mean() > 0.2
     )
 
+
+def _check_labels(boxes: list[Box], labels: list[list[Box]]) -> None:
+    """Labels that stand at the panels must have one each."""
+    for run in labels:
+        near = [any(box.grown(0.55 * box.height).holds(label) for box in boxes) for label in run]
+        steps = [b.x - a.x for a, b in pairwise(run) if b.x > a.x]
+        if any(near) and (not all(near) or np.median(steps) < 0.85 * min(box.width for box in boxes)):
+            raise Unreadable("it has more labels than panels, so a panel was missed")
+
 # %% ../../nbs/reading/09_splitter.ipynb #84450cc7
 def _groups(page: Page, signs: Signs, rows: list[Row]) -> list[Group]:
     """The panels in rows of unframed figures. Figures of one size that are slightly off their pitch are centred."""
@@ -98,7 +119,7 @@ def _groups(page: Page, signs: Signs, rows: list[Row]) -> list[Group]:
             corners = [(round(part.y - height / 2), round(part.x - width / 2)) for part in row.parts]
         else:
             corners = [(cell.top, cell.left) for cell in cells]
-        edge = int(min(2, row.cut / 2))
+        edge = int(min(2, *(each.cut / 2 for each in rows)))
         windows = [Box(top, left, top + height, left + width).grown(edge) for top, left in corners]
         groups.append(Group(np.concatenate([crop(grey, window) for window in windows]), False))
     return groups
@@ -108,68 +129,120 @@ def _bare_queries(boxes: list[Box], queries: list[Box]) -> dict[Box, str]:
     """The question marks that stand in a row of panels, each with the box that it has or would have."""
     blanks = {}
     for query in queries:
-        box = min(boxes, key=lambda box: np.hypot(box.x - query.x, box.y - query.y))
+        box = min(
+            boxes, key=lambda box: np.hypot(box.x - query.x, 3 * (box.y - query.y)) * (3 if box.left > query.x else 1)
+        )
         side, shift = max(box.height, box.width), round(query.x - box.x)
         if abs(box.y - query.y) < 0.6 * side and abs(shift) < 3.5 * side and query.x > around(boxes).left:
             blanks[box if box.holds(query) else box._replace(left=box.left + shift, right=box.right + shift)] = "?"
     return blanks
 
 
-def _unframed(page: Page, figures: int | None, options: int | None) -> Split:
-    signs = read_signs(page.ink)
+def _lattice(page: Page, signs: Signs, figures: int | None, options: int | None) -> Split:
     rows = find_rows(signs, figures, options)
     cells, groups = [list(row.cells) for row in rows], _groups(page, signs, rows)
     if figures == 0:
         return Split([], groups)
     blanks = _bare_queries([cell for row in cells for cell in row], signs.queries)
     for box in blanks:
-        row = min(cells, key=lambda row: abs(row[0].y - box.y) + 0.01 * abs(row[0].x - box.x))
+        row = min(cells, key=lambda row: (row[0].top != box.top, row[0].x > box.x, abs(row[-1].x - box.x)))
         row[:] = sorted({*row, box}, key=lambda cell: cell.left)
     question, _ = assign(cells, blanks, signs.labels, figures, options)
-    return Split([Group(groups[0].panels[: len(question)], False)], groups[1:])
+    return Split(
+        [Group(groups[0].panels[: len(question)], False)],
+        groups[1:],
+        min(0.75 * rows[0].pitch, 1.5 * max(max(group.panels.shape[1:]) for group in groups)),
+    )
 
-# %% ../../nbs/reading/09_splitter.ipynb #25ebda00
+# %% ../../nbs/reading/09_splitter.ipynb #5801f826
+def _unframed(page: Page, figures: int | None, options: int | None) -> Split:
+    signs = read_signs(page.ink)
+    marks = sorted(marks_of(signs.rest)[1], key=lambda mark: -min(mark.height, mark.width))[:12]
+    empty = [
+        mark
+        for mark in marks
+        if min(mark.height, mark.width) > 30 and not signs.rest[mark.grown(-0.1 * mark.height).pixels].any()
+    ]
+    if figures != 0 and len(marks) > 2 and len(boxes := [mark for mark in empty if is_frame(signs.rest, mark)]) == 1:
+        (box,), rest = boxes, signs.rest.copy()
+        rest[box.grown(1).pixels] = False
+        others = [query for query in signs.queries if not box.holds(query)]
+        sure = others != signs.queries or all(mark.height < box.height / 1.15 for mark in marks if mark != box)
+        with suppress(Unreadable):
+            found = _lattice(page, signs._replace(rest=rest, queries=[box, *others]), figures, options)
+            if box.y < extent(signs.rest).y + box.height and (sure or figures or len(found.question[0].panels) >= 5):
+                return found
+    return _lattice(page, signs, figures, options)
+
+# %% ../../nbs/reading/09_splitter.ipynb #4f675b9f
+def _loose_options(page: Page, row: list[Box], options: int | None) -> list[Group]:
+    """The options without frames that follow a framed question, if there is any ink after it."""
+    signs, whole, size = _outside(page, row), around(row), row[0].height
+    later, near = signs.rest.copy(), whole.grown(0.4 * size)
+    for clump in clumps_of(later, 2):
+        if clump.bottom < near.bottom and (clump.left < whole.right or clump.bottom < whole.top):
+            later[clump.pixels] = False
+    sides = sorted(max(clump.height, clump.width) for clump in clumps_of(later, 2))
+    if len(sides) < 3 or sides[-3] < 0.12 * size:
+        return []
+    rest = Signs(later, [run for run in signs.labels if not near.holds(run[1])], [], signs.dividers)
+    return _groups(page, rest, find_rows(rest, 0, options))
+
+# %% ../../nbs/reading/09_splitter.ipynb #074816c0
 def _framed(page: Page, figures: int | None, options: int | None) -> Split | None:
     """The split by frames, or `None` if frames do not explain the page."""
-    boxes, lines = _frames(page, 2 if 2 in (figures, options) else 3)
+    boxes, lines = _frames(page, figures, options)
     if not boxes:
         return None
     signs = _outside(page, boxes)
-    if len(restored := _restored(boxes, signs.rest)) > len(boxes):
+    if len(restored := _restored(boxes, signs)) > len(boxes):
         boxes, signs = restored, _outside(page, restored)
     if _orbited(boxes, signs.rest):
         return None
-    panels = dict(zip(boxes, cut(page, boxes, lines)))
-    if all(np.median(panel) < 100 and np.median(panel[[4, -4]]) < 100 for panel in panels.values()):
-        panels = {box: 255 - panel for box, panel in panels.items()}  # light cards on a dark page
+    panels = dict(zip(boxes, on_white(cut(page, boxes, lines))))
     blanks = {box: kind for box, panel in panels.items() if (kind := placeholder(panel)) is not None}
     blanks |= _bare_queries(boxes, signs.queries)
-    rows, strays = question_first([*(panels | blanks)], blanks, signs.labels), _strays(page, boxes, signs.rest)
-    whole, size = around(boxes), float(np.median([box.height for box in boxes]))
-    if len(rows) == 1 and 0 not in (figures, options):
-        later = signs.rest.copy()
-        later[: whole.bottom, : whole.right] = False
-        clumps = [mark for mark in marks_of(later)[1] if max(mark.height, mark.width) > 0.12 * size]
-        if len(clumps) >= 3 and len(strays) == len(_strays(page, boxes, later)):
-            question, _ = assign(rows, blanks, [], figures, 0)
-            rest = signs._replace(
-                rest=later, labels=[run for run in signs.labels if not whole.grown(0.35 * size).holds(run[1])]
-            )
-            offered = _groups(page, rest, find_rows(rest, 0, options))
-            return Split([Group(np.stack([panels[box] for box in question]), True)], offered, size)
-    if strays:
+    rows, strays = question_first([*(panels | blanks)], blanks, signs.labels), _strays(boxes, signs.rest)
+    first, size = around(rows[0]), float(np.median([box.height for box in boxes]))
+
+    def groups(part: list[Box]) -> list[Group]:
+        return [Group(np.stack([panels[box] for box in part]), True)] if part else []
+
+    after = all(stray.y > first.bottom or stray.x > first.right + size for stray in strays)
+    if len(rows) == 1 and after and 0 not in (figures, options) and (offered := _loose_options(page, boxes, options)):
+        return Split(groups(assign(rows, blanks, [], figures, 0)[0]), offered, size)
+    inside = sum(page.ink[box.pixels].sum() for box in boxes)
+    if strays or signs.rest[around(boxes).grown(2 * size).pixels].sum() > inside:
         return None
     question, choices = assign(rows, blanks, signs.labels, figures, options)
-    near = [[any(box.grown(0.55 * size).holds(label) for box in boxes) for label in run] for run in signs.labels]
-    if not (figures or options) and any(any(run) and not all(run) for run in near):
-        raise Unreadable("one of its labels has no panel, so a panel was missed")
-    first, second = (
-        [Group(np.stack([panels[box] for box in part]), True)] if part else [] for part in (question, choices)
+    if not (figures or options):
+        _check_labels(boxes, signs.labels)
+    return Split(groups(question), groups(choices), size)
+
+# %% ../../nbs/reading/09_splitter.ipynb #8ade8afa
+def _tiles(grey: Figures, figures: int | None, options: int | None) -> Split | None:
+    count, spare = divmod(grey.shape[1], len(grey))
+    strip = 0 in (figures, options)
+    if (
+        spare
+        or not 2 < count <= (12 if strip else 6)
+        or (figures or options or count) != count
+        or (options and not strip)
+    ):
+        return None
+    ink = (tiles := np.stack(np.hsplit(grey, count))) < 128
+    crossing, level = (ink[:-1, :, -1] & ink[1:, :, 0]).mean(1), ink.any((0, 2))
+    two_rows = not strip and not level[len(grey) // 3 : -len(grey) // 3].all()
+    if two_rows or np.median(grey) < 200 or not ink.any((1, 2)).all() or ((crossing > 0.1) & (crossing < 0.9)).any():
+        return None
+    if any(read_signs(np.hstack(list(resize(tiles, SIZE))) < 170)[1:]):
+        return None  # labels or captions: it is a page that happens to have this shape
+    return (
+        Split([], [Group(resize(tiles, SIZE), True)]) if figures == 0 else Split([Group(resize(tiles, SIZE), True)], [])
     )
-    return Split(first, second, size)
 
 
 def split(grey: Figures, figures: int | None = None, options: int | None = None) -> Split:
     """Cut a picture into panels. A count of 0 rules a part out, and `None` leaves it open."""
     page = clean(grey)
-    return _framed(page, figures, options) or _unframed(page, figures, options)
+    return _framed(page, figures, options) or _tiles(grey, figures, options) or _unframed(page, figures, options)
