@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train', 'summary', 'main']
 
-# %% ../nbs/evaluation/04_train.ipynb #d58b938a
+# %% ../nbs/evaluation/04_train.ipynb #c2
 import argparse
 import os
 import time
@@ -13,26 +13,33 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from .data.human_study import human_study
+from .evaluation.own import evaluate_own
 from .evaluation.scoring import evaluate
+from .evaluation.statistics import in_percent
+from .sequences.store import open_store, prepare
 from .training.config import Config, configure
 from .training.loop import fit
 from .training.machine import hardware, peak_gigabytes, pick_device
-from .training.run import ReasonerRun, Run, claim, starting_weights, write_json
+from .training.run import AnyRun, claim, remember_data, starting_weights, write_json
 from .training.together import joined, processes, rank, wait
 
-# %% ../nbs/evaluation/04_train.ipynb #b47e990c
-def train(config: Config) -> Run | ReasonerRun:
+# %% ../nbs/evaluation/04_train.ipynb #c4
+def train(config: Config) -> AnyRun:
     """Train or resume the run of `config`, and score it."""
     began, device = time.monotonic(), pick_device(config.device)
     real = human_study(config.human_study) if config.human_study else {}
+    store = open_store(prepare(config.data, config.axes)) if config.own_data else None
     if not (config.folder / "state.safetensors").exists():
         starting_weights(config)  # a wrong start_from leaves no folder behind
     with joined(device), nullcontext(config.folder) if rank() else claim(config) as folder:
+        if store and not rank():
+            remember_data(folder, store.digest)
         wait()
         run = fit(config, folder)
         if rank():
             return run
-        metrics, earlier = evaluate(run, real), run.metrics if (folder / "metrics.json").exists() else {"sets": {}}
+        metrics = evaluate_own(run, store) if store else evaluate(run, real)
+        earlier = run.metrics if (folder / "metrics.json").exists() else {"sets": {}}
         cost = {
             "training_seconds": run.history.seconds.sum(),
             "seconds": time.monotonic() - began,
@@ -44,19 +51,29 @@ def train(config: Config) -> Run | ReasonerRun:
     return run
 
 
-def summary(run: Run | ReasonerRun) -> str:
+def summary(run: AnyRun) -> str:
     """A run's scores in a few lines."""
     lines = [f"{run.config.model} on {run.config.features} features, in {run.config.folder}"]
+    if run.config.own_data:
+        metrics = run.metrics
+        errors = "; ".join(f"{name} {score['mse']:.4f}" for name, score in metrics["next_frame"].items())
+        lines += [
+            *metrics["notes"],
+            "{train} sequences for training, {validation} for validation".format(**metrics["sequences"]),
+        ]
+        lines.append(f"mean squared error of the next frame: {errors}")
+        if "accuracy" in metrics:
+            lines.append(f"answers: {in_percent(metrics)}")
     for name, score in run.metrics["sets"].items():
         solver, best = max(score["baselines"].items(), key=lambda item: item[1]["accuracy"])
         lines.append(
-            f"{name}: {score['accuracy']:.1%} of {score['n']} (95%: {score['low']:.1%} to {score['high']:.1%}); "
+            f"{name}: {in_percent(score)}; "
             + (f"by cosine to its drawing: {score['cosine']['accuracy']:.1%}; " if "cosine" in score else "")
             + f"best without learning: {best['accuracy']:.1%} ({solver})"
         )
     return "\n".join(lines)
 
-# %% ../nbs/evaluation/04_train.ipynb #82fbde85
+# %% ../nbs/evaluation/04_train.ipynb #c6
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m ctxgan.train", description=train.__doc__, allow_abbrev=False)
     for name, field in Config.model_fields.items():

@@ -15,13 +15,20 @@ LAYERS = [
     "progress",
     "data",
     "reading",
+    "sequences",
+    "practice",
     "features",
     "models",
+    "reasoner",
     "training",
     "evaluation",
     "train",
     "studies",
     "plots",
+    "solve",
+    "batch",
+    "predict",
+    "cli",
 ]
 
 

@@ -1,13 +1,16 @@
 """The commands of the README, end to end, at the smoke preset."""
 
 import json
+import subprocess
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 from PIL import Image
 
-from ctxgan.data.synthetic import problems
+from ctxgan.data.synthetic import problems, write_problems
 from ctxgan.evaluation.quoted import TABLE_2
+from ctxgan.solve import solve
 
 
 @pytest.fixture
@@ -45,6 +48,16 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
     assert done.returncode == 0, done.stderr[-3000:]
     assert trained == {path: path.stat().st_mtime_ns for path in checkout.glob("runs/study-*/*/weights.safetensors")}
 
+    # Every model on every feature solves from its folder alone.
+    (problem,), solved = problems(1), set()
+    for path in trained:
+        config = json.loads((path.parent / "config.json").read_text())["config"]
+        if (kind := (config["model"], config["features"])) not in solved:
+            solved.add(kind)
+            short = replace(problem, question=problem.question[2:], options=problem.options[:3])
+            assert sum(solve(short, path.parent.rename(checkout / "-".join(kind))).probabilities) == pytest.approx(1)
+    assert solved == {cell[:2] for cell in TABLE_2} | {("reasoner", "raw")}
+
     done = papermill("benchmark", preset="smoke")
     assert done.returncode == 0, done.stderr[-3000:]
     assert {path.relative_to(output) for path in output.glob("*/*")} == {path.relative_to(checkout) for path in before}
@@ -65,11 +78,36 @@ def test_training_scores_both_halves_and_shows_its_pictures(papermill, checkout,
     assert json.loads((folder / "metrics.json").read_text()) == metrics, "a rerun loses nothing"
 
 
+def test_the_solving_notebook_and_the_command_agree(papermill, checkout, tmp_path):
+    data = write_problems(tmp_path / "my puzzles", 3, "test")
+    done = papermill("solve", problem=data)
+    assert done.returncode == 0 and "right: " in done.stderr, done.stderr[-3000:]
+    assert (checkout / "out.ipynb").read_text("utf-8").count('"image/png"') == 3
+    subprocess.run(["ctxgan", "solve", data, "--out", tmp_path / "out"], check=True)
+    tables = [pd.read_csv(folder / "solutions.csv") for folder in (checkout / "solutions/my puzzles", tmp_path / "out")]
+    pd.testing.assert_frame_equal(*tables)
+    assert tables[0].key.tolist() == [problem.answer for problem in problems(3, "test")]
+
+
+def test_the_training_notebook_takes_own_data(papermill, checkout, tmp_path):
+    done = papermill("train", data=write_problems(tmp_path / "book", 12), preset="smoke")
+    assert done.returncode == 0 and "11 sequences for training, 1 for validation" in done.stderr, done.stderr[-3000:]
+    (folder,) = (checkout / "runs").iterdir()
+    assert {"mse", "accuracy"} <= json.loads((folder / "metrics.json").read_text()).keys()
+
+
+def test_the_tutorial_runs(papermill, checkout):
+    done = papermill("tutorial", preset="smoke")
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "(4, 72, 96) float64" in (checkout / "out.ipynb").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("notebook", "parameters", "message"),
     [
         ("train", {"featurs": "hog"}, "Did you mean 'features'?"),
         ("train", {"model": "lstm"}, "choose from context-rnn-gan, rnn-gan, rnn, feedforward"),
+        ("solve", {"problme": "puzzle.png"}, "Did you mean 'problem'?"),
         ("reproduce", {"only": "table9"}, "choose from table2"),
         ("reproduce", {"prest": "smoke"}, "Did you mean 'preset'?"),
     ],

@@ -1,6 +1,7 @@
 """Run folders survive killed processes, and those of a released format keep opening."""
 
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -9,12 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
-from ctxgan.train import train
+from ctxgan.data.problem import Problem
+from ctxgan.solve import solve
+from ctxgan.train import main, train
 from ctxgan.training.run import load_run, read_config
 
 FORMAT_1 = Path(__file__).parent / "format-1"
-SETTINGS = ["--preset", "smoke", "--features", "hog", "--device", "cpu", "--steps", "400", "--dropout", "0.2"]
+SETTINGS = {
+    "context-rnn-gan": ["--features", "hog", "--steps", "400", "--dropout", "0.2"],
+    "reasoner": ["--size", "32", "--steps", "60", "--batch_size", "2"],
+}
 # Saves after every round, so that a kill is likely to land in a save.
 EAGER = "from ctxgan import train; from ctxgan.training import loop; loop.CHECKPOINT_SECONDS = 0; train.main()"
 
@@ -23,14 +30,17 @@ def rounds(folder):
     return len(pd.read_csv(folder / "history.csv")) if (folder / "history.csv").exists() else 0
 
 
-def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
+@pytest.mark.parametrize("model", SETTINGS)
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, capsys, model):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    module = [sys.executable, "-m", "ctxgan.train", *SETTINGS, "--run_dir"]
+    settings, rng = ["--model", model, "--preset", "smoke", "--device", "cpu", *SETTINGS[model]], random.Random(model)
+    module = [sys.executable, "-m", "ctxgan.train", *settings, "--run_dir"]
     subprocess.run([*module, whole], check=True)
-    for target in (10, 40):
-        process = subprocess.Popen([sys.executable, "-c", EAGER, *SETTINGS, "--run_dir", broken])
+    for target in (rng.randint(1, 15), rng.randint(20, 35)):
+        process = subprocess.Popen([sys.executable, "-c", EAGER, *settings, "--run_dir", broken])
         while rounds(broken) < target and process.poll() is None:
             time.sleep(0.005)
+        time.sleep(rng.uniform(0, 0.03))
         process.kill()
         process.wait()
         assert rounds(broken) >= target and not (broken / "weights.safetensors").exists()
@@ -38,8 +48,9 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
     weights = (whole / "weights.safetensors").read_bytes()
     assert (broken / "weights.safetensors").read_bytes() == weights
 
-    refused = subprocess.run([*module, broken, "--seed", "1"], capture_output=True, text=True)
-    assert refused.returncode == 1 and "its seed is 0, not 1" in refused.stderr and "Traceback" not in refused.stderr
+    with pytest.raises(SystemExit):
+        main([*settings, "--run_dir", str(broken), "--seed", "1"])
+    assert "its seed is 0, not 1" in capsys.readouterr().err
     assert (broken / "weights.safetensors").read_bytes() == weights
 
 
@@ -52,6 +63,7 @@ def test_a_folder_of_format_1_opens_predicts_and_resumes(tmp_path):
 
     run = load_run(folder, "cpu")
     assert np.allclose(run.predict(run.encoder.vectors(bars))[0], expected, atol=1e-4)
+    assert solve(Problem(bars[0], bars[0, :2]), folder).answer in (1, 2)
     (folder / "weights.safetensors").unlink()
     run = train(read_config(folder))
     assert np.allclose(run.predict(run.encoder.vectors(bars))[0], expected, atol=1e-4)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ProblemSet', 'generated_set', 'health', 'problem_sets', 'evaluate']
 
-# %% ../../nbs/evaluation/03_scoring.ipynb #1e0e8dc8
+# %% ../../nbs/evaluation/03_scoring.ipynb #c2
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -19,14 +19,15 @@ from torch import Tensor
 from ..data.problem import Figures, Problem, Stack, resize, stack
 from ..data.shortcuts import solve_without_learning
 from ..data.synthetic import problems
+from .calibration import fit_temperature
 from .statistics import accuracy
 from ..features.base import ink
 from ..features.tensors import Tensors, cached, digest
 from ..progress import progress
 from ..training.config import Config
-from ..training.run import ReasonerRun, Run
+from ..training.run import AnyRun, Run
 
-# %% ../../nbs/evaluation/03_scoring.ipynb #91503e20
+# %% ../../nbs/evaluation/03_scoring.ipynb #c4
 class ProblemSet:
     """Problems to score runs on, with what all those runs can share."""
 
@@ -60,7 +61,7 @@ class ProblemSet:
         """The true next figures as the run's decoder redraws them: what perfect predictions would look like."""
         return run.encoder.draw(self.vectors(run)[1][range(len(self.truth)), self.stack.correct])
 
-    def score(self, run: Run | ReasonerRun) -> dict[str, Any]:
+    def score(self, run: AnyRun) -> dict[str, Any]:
         """The run's accuracy, the baselines', and the option it picked in each problem, counted from 1."""
         if isinstance(run, Run):
             return self._marked(run.cosines(*self.vectors(run)).numpy()) | {"baselines": self.baselines}
@@ -70,7 +71,10 @@ class ProblemSet:
 
     def _marked(self, scores: NDArray[np.float32]) -> dict[str, Any]:
         picks = scores.argmax(1)
-        return accuracy(picks == self.stack.correct) | {"picks": "".join(map(str, picks + 1))}
+        best = {
+            "temperature": fit_temperature(scores, self.stack.correct)
+        }  # for this set; a run takes its validation set's
+        return accuracy(picks == self.stack.correct) | {"picks": "".join(map(str, picks + 1))} | best
 
 
 @cache
@@ -78,7 +82,7 @@ def generated_set(split: str, n: int, balanced: bool = True) -> ProblemSet:
     """The first `n` problems of a generated split."""
     return ProblemSet(list(progress(problems(n, split, balanced=balanced), f"drawing the {split} set", total=n)))
 
-# %% ../../nbs/evaluation/03_scoring.ipynb #2a5086e6
+# %% ../../nbs/evaluation/03_scoring.ipynb #c6
 def health(run: Run, chosen: ProblemSet) -> dict[str, float]:
     """The mean ink of generated and of true figures, and the spread of the predictions."""
     question, options = (each[:200] for each in chosen.vectors(run))
@@ -102,11 +106,12 @@ def problem_sets(config: Config, real: Mapping[str, Sequence[Problem]]) -> dict[
     return sets | {f"human-study-{half}": ProblemSet(chosen) for half, chosen in real.items()}
 
 
-def evaluate(run: Run | ReasonerRun, real: Mapping[str, Sequence[Problem]]) -> dict[str, Any]:
+def evaluate(run: AnyRun, real: Mapping[str, Sequence[Problem]]) -> dict[str, Any]:
     """A run's metrics on all its sets. The top level is the generated test set."""
     sets = problem_sets(run.config, real)
     scores = {name: chosen.score(run) for name, chosen in sets.items()}
     headline = {key: scores["synthetic-test"][key] for key in ("accuracy", "low", "high", "n")}
+    headline["temperature"] = scores["synthetic-validation"]["temperature"]
     checked = sets["synthetic-validation"]
     if isinstance(run, Run):
         return headline | health(run, checked) | {"sets": scores}

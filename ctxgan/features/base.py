@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ink', 'to_figures', 'Feature', 'schedule', 'minimise', 'pick']
 
-# %% ../../nbs/features/01_base.ipynb #ff204c78
+# %% ../../nbs/features/01_base.ipynb #c2
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ..data.problem import SYMMETRIES, Figures, resize, transform
 from ..progress import progress
 
-# %% ../../nbs/features/01_base.ipynb #5500ba2d
+# %% ../../nbs/features/01_base.ipynb #c4
 def ink(figures: Figures, device: torch.device | str = "cpu") -> Tensor:
     """Figures as floats: 0 for paper, 1 for ink."""
     return (255 - torch.tensor(figures, device=device)) / 255
@@ -59,9 +59,9 @@ class Feature(nn.Module):
         figures = resize(figures, self.size)
         return torch.stack([self.embed(transform(figures, symmetry)) for symmetry in SYMMETRIES])
 
-# %% ../../nbs/features/01_base.ipynb #3f57cc1e
+# %% ../../nbs/features/01_base.ipynb #c7
 def schedule(step: int, steps: int, cooldown: float = 0.95) -> float:
-    """The factor on the learning rate: up over the first 5% of the steps, and straight down over the last `cooldown`."""
+    """The factor on the learning rate: up over the first 5% of the steps, and down over the last `cooldown`."""
     return min((step + 1) / (0.05 * steps), (steps - step) / (cooldown * steps), 1)
 
 

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['FEATURES', 'Recipe', 'Encoder', 'training_vectors', 'fitted_encoder']
 
-# %% ../../nbs/features/10_encoder.ipynb #10cc790c
+# %% ../../nbs/features/10_encoder.ipynb #c2
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -25,8 +26,9 @@ from .pixels import HOG, Raw
 from .projection import Projection, unit_scale
 from .tensors import Tensors, cached, digest
 from ..progress import progress
+from ..sequences.store import open_store
 
-# %% ../../nbs/features/10_encoder.ipynb #04c30b5a
+# %% ../../nbs/features/10_encoder.ipynb #c4
 FEATURES: dict[str, Callable[..., Feature]] = {
     "siamese": Siamese,
     "raw": Raw,
@@ -49,8 +51,9 @@ class Recipe(NamedTuple):
     decoder_steps: int
     data_seed: int
     backbone: str | None = None
+    store: Path | None = None  # of the user's sequences, in place of generated ones
 
-# %% ../../nbs/features/10_encoder.ipynb #24b6ea1c
+# %% ../../nbs/features/10_encoder.ipynb #c6
 class Encoder(nn.Module):
     """Turns figures into a model's steps, and a predicted step into a figure."""
 
@@ -99,10 +102,10 @@ class Encoder(nn.Module):
         vectors = (unit_scale(vectors) if self.projection else vectors).to(self.feature.device)
         return to_figures(torch.cat([self.decoder(part).sigmoid() for part in vectors.split(256)]))
 
-# %% ../../nbs/features/10_encoder.ipynb #6db17caf
+# %% ../../nbs/features/10_encoder.ipynb #c8
 @lru_cache(maxsize=1)
-def _training_figures(problems: int, seed: int) -> Figures:
-    return questions(problems, seed, size=128)
+def _training_figures(problems: int, seed: int, store: Path | None) -> Figures:
+    return open_store(store).series(problems, seed) if store else questions(problems, seed, size=128)
 
 
 def training_vectors(encoder: Encoder) -> Tensor:
@@ -111,7 +114,11 @@ def training_vectors(encoder: Encoder) -> Tensor:
     weights = digest({name: value for name, value in encoder.state_dict().items() if not name.startswith("decoder")})
 
     def compute() -> Tensors:
-        return {"vectors": encoder.vectors(_training_figures(recipe.problems, recipe.data_seed), symmetries=True)}
+        return {
+            "vectors": encoder.vectors(
+                _training_figures(recipe.problems, recipe.data_seed, recipe.store), symmetries=True
+            )
+        }
 
     return cached((recipe, weights), compute)["vectors"]
 
@@ -124,7 +131,7 @@ def fitted_encoder(recipe: Recipe, device: torch.device | str = "cpu") -> Encode
         raise ValueError(f"These features would take {gigabytes:.0f} GB. Lower `problems`, or set `components`.")
 
     def fit() -> Tensors:
-        series = _training_figures(recipe.problems, recipe.data_seed)
+        series = _training_figures(recipe.problems, recipe.data_seed, recipe.store)
         encoder.feature.fit(series, recipe.feature_steps)
         if encoder.projection:
             encoder.projection.fit(encoder.feature.embed_symmetries(series[:750, 2]).flatten(0, 1))

@@ -5,21 +5,18 @@
 # %% auto #0
 __all__ = ['KINDS', 'pieces', 'parse', 'Labels']
 
-# %% ../../nbs/features/03_labels.ipynb #e2a4cfe6
+# %% ../../nbs/features/03_labels.ipynb #c2
 import numpy as np
+import skimage as ski
 import torch
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter, minimum_filter
-from skimage.feature import structure_tensor
-from skimage.filters import gaussian
-from skimage.measure import label
-from skimage.morphology import skeletonize
 from torch import Tensor
 
 from ..data.problem import SYMMETRIES, Figures, resize, transform
 from .base import Feature, to_figures
 
-# %% ../../nbs/features/03_labels.ipynb #3f08f464
+# %% ../../nbs/features/03_labels.ipynb #c4
 KINDS = ("straight", "slanted", "curved", "shaded")
 _QUADRANT = np.kron([[1, 2], [3, 4]], np.ones((64, 64))).astype(np.uint8)
 
@@ -28,16 +25,18 @@ def pieces(figure: Figures) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The pieces of a 128-pixel figure: a picture of their numbers, and each number's index in `KINDS`, or -1."""
     dark = figure < 185
     shaded = maximum_filter(minimum_filter(dark, 7), 7)
-    skeleton = skeletonize(dark & ~minimum_filter(shaded, 5))
-    rr, rc, cc = structure_tensor(gaussian(skeleton.astype(np.float32), 1), sigma=2.3, order="rc")
+    skeleton = ski.morphology.skeletonize(dark & ~minimum_filter(shaded, 5))
+    rr, rc, cc = ski.feature.structure_tensor(
+        ski.filters.gaussian(skeleton.astype(np.float32), 1), sigma=2.3, order="rc"
+    )
     # As a complex number of twice the angle, a line's direction is the same from either end.
     direction = ((cc - rr) + 2j * rc) / (rr + cc + 1e-9)
-    lines = label((skeleton & (np.abs(direction) > 0.85)) * _QUADRANT)
+    lines = ski.measure.label((skeleton & (np.abs(direction) > 0.85)) * _QUADRANT)
     number, unit = lines[lines > 0], np.sign(direction[lines > 0])
     length = np.bincount(number, minlength=1)
     mean = (np.bincount(number, unit.real, 1) + 1j * np.bincount(number, unit.imag, 1)) / np.maximum(length, 1)
     kinds = np.select([length < 5, np.abs(mean) < 0.92, np.abs(mean.imag) > np.sin(np.radians(20))], [-1, 2, 1], 0)
-    regions = label(shaded * _QUADRANT)
+    regions = ski.measure.label(shaded * _QUADRANT)
     large = np.bincount(regions.ravel())[1:] >= 30
     numbers = np.where(lines > 0, lines, np.where(regions > 0, regions + len(kinds) - 1, 0))
     return numbers, np.concatenate([kinds, np.where(large, 3, -1)])
@@ -51,7 +50,7 @@ def parse(figure: Figures) -> NDArray[np.float32]:
     counts = np.bincount((4 * kinds + quadrants)[kinds >= 0], minlength=16)
     return counts.reshape(4, 2, 2).astype(np.float32)
 
-# %% ../../nbs/features/03_labels.ipynb #f30627e1
+# %% ../../nbs/features/03_labels.ipynb #c9
 class Labels(Feature):
     """The 16 counts."""
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GREEN', 'RED', 'BLUE', 'GREY', 'sheet', 'contact_sheet']
 
-# %% ../../nbs/plots/01_sheets.ipynb #20f4b518
+# %% ../../nbs/plots/01_sheets.ipynb #c2
 from collections.abc import Mapping, Sequence
 from textwrap import shorten
 
@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..data.problem import Figures, Problem, resize
 
-# %% ../../nbs/plots/01_sheets.ipynb #77bdc48d
+# %% ../../nbs/plots/01_sheets.ipynb #c4
 GREEN, RED, BLUE, GREY = "#009e73", "#d55e00", "#0072b2", "#c8c8c8"
 
 
@@ -24,9 +24,10 @@ def sheet(
     gaps: Sequence[int] = (),
     size: int = 64,
     headings: Mapping[int, str] | None = None,
+    labels: Mapping[tuple[int, int], str] | None = None,
 ) -> Image.Image:
-    """Rows of figures. `borders` colours cells by (row, column), and a gap stands before each column in `gaps`."""
-    font, pitch, text = ImageFont.load_default(12), size + 8, 15 if captions else 0
+    """Rows of figures. `borders` and `labels` go by (row, column), and a gap stands before each column in `gaps`."""
+    font, pitch, text = ImageFont.load_default(12), size + 8, 15 if captions else 20 if labels else 0
     captions = [shorten(caption, 150, placeholder=" ...") for caption in captions]
     lefts = [4 + column * pitch + 14 * sum(column >= gap for gap in gaps) for column in range(max(map(len, rows)))]
     width = max([lefts[-1] + pitch] + [int(font.getlength(caption)) + 8 for caption in captions])
@@ -41,6 +42,8 @@ def sheet(
             pen.text((3, top - text - 2), captions[row], "black", font)
         for column, (left, figure) in enumerate(zip(lefts, figures)):
             colour = (borders or {}).get((row, column))
+            if label := (labels or {}).get((row, column)):
+                pen.text((left, top - 18), label, colour or "black", font)
             edge = 3 if colour else 1
             pen.rectangle((left - edge, top - edge, left + size + edge - 1, top + size + edge - 1), colour or GREY)
             page.paste(Image.fromarray(resize(figure, size)), (left, top))
@@ -53,7 +56,7 @@ def contact_sheet(problems: Sequence[Problem], size: int = 64) -> Image.Image:
     return sheet(
         [[*problem.question, *problem.options] for problem in problems],
         captions if any(captions) else (),
-        {(row, len(problem.question) + problem.answer - 1): GREEN for row, problem in enumerate(problems)},
+        {(row, len(each.question) + each.answer - 1): GREEN for row, each in enumerate(problems) if each.answer},
         [len(problems[0].question)],
         size,
     )

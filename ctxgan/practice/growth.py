@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Kit', 'kit', 'building', 'crowd']
 
-# %% ../../nbs/practice/03_growth.ipynb #05170388
+# %% ../../nbs/practice/03_growth.ipynb #c2
 import math
 from itertools import product
 from random import Random
@@ -21,7 +21,7 @@ from ..data.tracks import fixed, free
 
 Kit = tuple[list[Mark], list[tuple[Mark, Mark]]]  # what always shows, and each part plain and flipped
 
-# %% ../../nbs/practice/03_growth.ipynb #e2e7617a
+# %% ../../nbs/practice/03_growth.ipynb #c4
 def _sign(rng: Random, symbol: Shape) -> Shape:
     """Something small that points up."""
     bow, vee = strokes("bow", arc(-70, 140) + 0.6j), strokes("vee", [-0.8 + 0.6j, -0.6j, 0.8 + 0.6j])
@@ -88,7 +88,7 @@ def kit(rng: Random, symbol: Shape, n: int) -> Kit:
         (mark, mark._replace(shape=lines[mark.shape is lines[0]])) for mark in marks[3:]
     ]
 
-# %% ../../nbs/practice/03_growth.ipynb #d56f7735
+# %% ../../nbs/practice/03_growth.ipynb #c6
 def building(element: Element) -> None:
     rng = element.rng
     n, seed, change = (
@@ -99,7 +99,8 @@ def building(element: Element) -> None:
     order = rng.choice(
         [list(range(n))] * 4 + [sorted(range(n), key=lambda k: min(k, n - 1 - k)), rng.sample(range(n), n)]
     )
-    window, kits = rng.choice([0, 0, 0, 0, 1, 2, 3]) if n > 4 else rng.choice([1, 2, 4]), []
+    window = rng.choice([0, 0, 0, 0, 1, 2, 3]) if n > 4 else rng.choice([1, 2, 4])
+    kits: list[Kit] = []
 
     def changed(k: int, step: int) -> bool:
         if window == n:  # all change one by one, and then change back
@@ -126,7 +127,7 @@ def building(element: Element) -> None:
     element.follow("step", track, f"has one part after another that {change}")
     element.tracks["slip"] = fixed(-1, *rng.sample(range(n), 4))
 
-# %% ../../nbs/practice/03_growth.ipynb #4c9dfaf2
+# %% ../../nbs/practice/03_growth.ipynb #c8
 def crowd(element: Element) -> None:
     rng = element.rng
     kind, most = rng.choice(["symbols", "symbols", "symbols", "blocks", "lines", "chain"]), rng.randint(4, 9)

@@ -6,7 +6,7 @@
 __all__ = ['odd_rotation', 'angle_cycle', 'place_cycle', 'drift', 'reflections', 'pairs', 'tumbling', 'motley', 'by_hand',
            'invariant']
 
-# %% ../../nbs/practice/01_motions.ipynb #ebf096e9
+# %% ../../nbs/practice/01_motions.ipynb #c2
 from random import Random
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..data.elements import Element, Values
 from ..data.shapes import turn
 from ..data.tracks import Track, cycle, fixed, free, ruled
 
-# %% ../../nbs/practice/01_motions.ipynb #2d113d7d
+# %% ../../nbs/practice/01_motions.ipynb #c4
 def _pointed(element: Element) -> None:
     """Make sure that a single symbol shows which way it points."""
     if "motif" not in element.claimed:
@@ -82,7 +82,7 @@ def pairs(element: Element) -> None:
     element.order, element.lopsided = int("angle" in element.claimed), "mirrored" in element.claimed
     element.fillable, element.roams = "fill" in element.claimed, "place" in element.claimed
 
-# %% ../../nbs/practice/01_motions.ipynb #07d4d475
+# %% ../../nbs/practice/01_motions.ipynb #c7
 def tumbling(element: Element) -> None:
     """The motif faces a new way in each figure."""
     element.tracks["angle"] = free(element.rng, range(0, 360, element.rng.choice([10, 45, 90, 90])))
@@ -94,8 +94,8 @@ def motley(element: Element) -> None:
     looks = [(rng.choices(FILLS, [1, 6, 6, 1, 0.5, 0.5])[0], rng.choices(STROKES, [12, 2, 1, 0])[0]) for _ in range(12)]
 
     def motif(values: Values) -> list[Mark]:
-        own = {shape: {"fill": fill, "stroke": stroke} for shape, (fill, stroke) in zip(element.symbols, looks)}
-        return [Mark(**mark._asdict() | own.get(mark.shape, {})) for mark in inner(values)]
+        own = dict(zip(element.symbols, looks))
+        return [Mark(*mark[:4], *own.get(mark.shape, mark[4:])) for mark in inner(values)]
 
     element.motif = motif
 

@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['gather']
 
-# %% ../../nbs/reading/10_cuttings.ipynb #878c5e15
+# %% ../../nbs/reading/10_cuttings.ipynb #c2
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
 from ..data.problem import Figures, resize
 from .frames import SIZE, candidates, cut, mended, walls_of
 from .panels import Group
 from .paper import Box, Page, extent, ink_of, whiten
 
-# %% ../../nbs/reading/10_cuttings.ipynb #ab01f445
+# %% ../../nbs/reading/10_cuttings.ipynb #c4
 def _frame(page: Page) -> Box | None:
     """The frame that fills most of a picture. Where a wall was cropped off, the picture's edge stands in for it."""
     (height, width), ink = page.ink.shape, mended(page.ink)
@@ -25,8 +24,8 @@ def _frame(page: Page) -> Box | None:
     if box and box.width > 0.6 * width and box.height > 0.6 * height:
         beside = page.ink[box.top : box.bottom].sum() - page.ink[box.grown(3).pixels].sum()
         return box if beside < 0.15 * page.ink.sum() else None
-    if page.ink.any() and (box := extent(page.ink)).width > 0.85 * width and box.height > 0.85 * height:
-        return box if np.sort(walls_of(ink, box)[:, 0])[2] > 0.85 else None
+    if page.ink.any() and (whole := extent(page.ink)).width > 0.85 * width and whole.height > 0.85 * height:
+        return whole if np.sort(walls_of(ink, whole)[:, 0])[2] > 0.85 else None
     return None
 
 
@@ -40,7 +39,7 @@ def _shaved(grey: Figures) -> Figures:
             side[: lines[-1] + 2] = side[lines[-1] + 2]
     return grey
 
-# %% ../../nbs/reading/10_cuttings.ipynb #eaf5e5ce
+# %% ../../nbs/reading/10_cuttings.ipynb #c6
 def _is_dark(grey: Figures) -> bool:
     return bool(np.median(grey) < 115 and np.median(np.r_[grey[[2, -3]].ravel(), grey[:, [2, -3]].ravel()]) < 115)
 

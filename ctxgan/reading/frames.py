@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SMALLEST', 'SIZE', 'walls_of', 'is_frame', 'mended', 'candidates', 'unlike', 'find_frames', 'cut']
 
-# %% ../../nbs/reading/05_frames.ipynb #7d32f73c
+# %% ../../nbs/reading/05_frames.ipynb #c2
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -18,7 +18,7 @@ from scipy import ndimage
 from ..data.problem import Figures
 from .paper import Box, Mask, Page, extent, marks_of
 
-# %% ../../nbs/reading/05_frames.ipynb #444db878
+# %% ../../nbs/reading/05_frames.ipynb #c5
 SMALLEST = 24  # pixels along a panel's side
 
 
@@ -56,7 +56,7 @@ def _blocks(mark: Mask, top: int, left: int) -> Iterator[Box]:
             if part.width >= SMALLEST and part.width < 0.9 * mark.shape[1]:
                 yield from _blocks(mark[start:stop, part.left : part.right], top + start, left + part.left)
 
-# %% ../../nbs/reading/05_frames.ipynb #70a4e41e
+# %% ../../nbs/reading/05_frames.ipynb #c6
 def _walls(cover: NDArray[np.float64], cells: int) -> tuple[float, list[int]]:
     """How doubtful it is that walls divide a block into `cells` equal parts, and where those walls stand."""
     pitch, places = len(cover) / cells, np.arange(len(cover))
@@ -70,7 +70,7 @@ def _walls(cover: NDArray[np.float64], cells: int) -> tuple[float, list[int]]:
 
 
 def _divisions(ink: Mask, block: Box, counts: Sequence[int]) -> Iterator[list[Box]]:
-    """The ways to divide a block into cells: for each number of rows, that with the best walls and the squarest cells."""
+    """The ways to divide a block into cells: for each number of rows, that with the best walls and squarest cells."""
     inside = ink[block.pixels]
     across, solid = _cover(inside), inside.mean() > 0.9
     for rows in range(1, 1 + (1 if solid else min(12, block.height // SMALLEST))):
@@ -92,12 +92,12 @@ def _divisions(ink: Mask, block: Box, counts: Sequence[int]) -> Iterator[list[Bo
                 for left, right in pairwise(walls)
             ]
 
-# %% ../../nbs/reading/05_frames.ipynb #27149298
+# %% ../../nbs/reading/05_frames.ipynb #c8
 _SLOPES = np.array([0, *np.outer(np.arange(1, 8), [0.01, -0.01]).ravel()])
 
 
 def _wall(ink: Mask, box: Box) -> tuple[float, float, float, float]:
-    """The top wall of a box: its cover, the cover just outside it, and its inner edge's depth at the middle and slope."""
+    """The top wall of a box: its cover, the cover just outside it, and its inner edge's mean depth and slope."""
     reach, trim = max(3, round(0.08 * box.height)), box.width // 12
     x = np.linspace(box.left + trim, box.right - trim - 1, 48).round().astype(int).clip(0, ink.shape[1] - 1)
     depths = np.arange(-reach - 2, reach + 3)
@@ -135,7 +135,7 @@ def is_frame(ink: Mask, box: Box) -> bool:
     cover, outside = walls_of(ink, box).T[:2]
     return bool(np.sort(cover)[1] > 0.8 and np.sort(outside)[2] < 0.4)
 
-# %% ../../nbs/reading/05_frames.ipynb #c7574db4
+# %% ../../nbs/reading/05_frames.ipynb #c10
 def mended(ink: Mask) -> Mask:
     """The ink, with short breaks in level and upright lines closed."""
     whole, gap = ink.copy(), 2 * max(3, max(ink.shape) // 300) + 1
@@ -182,7 +182,7 @@ def find_frames(ink: Mask, counts: Sequence[int] = ()) -> list[Box]:
             return cells
     return []
 
-# %% ../../nbs/reading/05_frames.ipynb #5bf7f47d
+# %% ../../nbs/reading/05_frames.ipynb #c12
 SIZE = 128
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Group', 'crop', 'finish', 'to_scale', 'on_white', 'placeholder', 'unlabelled']
 
-# %% ../../nbs/reading/08_panels.ipynb #2c967d9d
+# %% ../../nbs/reading/08_panels.ipynb #c2
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from .frames import SIZE
 from .paper import Box, around, clumps_of, extent, marks_of
 from .signs import find_labels, is_query
 
-# %% ../../nbs/reading/08_panels.ipynb #33e787b8
+# %% ../../nbs/reading/08_panels.ipynb #c4
 class Group(NamedTuple):
     """Panels of one size, whose positions can be compared with each other."""
 
@@ -34,20 +34,20 @@ def crop(panels: Figures, box: Box) -> Figures:
 
 
 def _inked(panels: Figures) -> Box:
-    ink = (panels < 200).any(0)
+    ink = panels.min(0) < 200
     return extent(ink) if ink.any() else Box(0, 0, *ink.shape)
 
 
 def _offset(first: Figures, second: Figures) -> tuple[int, int]:
     """How far the ink of `second` lies below and to the right of that of `first`, judged by their average pictures."""
-    shape = np.add(first.shape[1:], second.shape[1:])
+    shape = [a + b for a, b in zip(first.shape[1:], second.shape[1:])]
     a, b = (np.fft.rfft2(np.sqrt(255 - each.mean(0)), shape) for each in (first, second))
-    match = np.fft.irfft2(ndimage.fourier_gaussian(b * a.conj(), shape.max() / 100, shape[1]), shape)
+    match = np.fft.irfft2(ndimage.fourier_gaussian(b * a.conj(), max(shape) / 100, shape[1]), shape)
     peak = np.unravel_index(match.argmax(), match.shape)
     down, across = (int(at if at < size else at - whole) for at, size, whole in zip(peak, second.shape[1:], shape))
     return down, across * (first.shape[2] != second.shape[2])  # rows that share their columns are in line already
 
-# %% ../../nbs/reading/08_panels.ipynb #59c2a67e
+# %% ../../nbs/reading/08_panels.ipynb #c6
 def finish(groups: Sequence[Group], frame: float = 0) -> list[Figures]:
     """Each group as figures. `frame` is the side in pixels of the page's frames, if it has any."""
     loose = [group.panels for group in groups if not group.framed]
@@ -61,7 +61,7 @@ def finish(groups: Sequence[Group], frame: float = 0) -> list[Figures]:
     done = iter([resize(crop(panels, window), SIZE) for panels, window in zip(loose, windows)])
     return [group.panels if group.framed else next(done) for group in groups]
 
-# %% ../../nbs/reading/08_panels.ipynb #73c269f9
+# %% ../../nbs/reading/08_panels.ipynb #c9
 def to_scale(groups: list[Group], model: list[Group]) -> list[Group]:
     """Groups from one file, at the scale of those from another."""
     if not groups or any(group.framed for group in [*groups, *model]):
@@ -73,7 +73,7 @@ def to_scale(groups: list[Group], model: list[Group]) -> list[Group]:
     zoomed = [[np.asarray(ImageOps.scale(Image.fromarray(panel), zoom)) for panel in group.panels] for group in groups]
     return [Group(np.stack(panels), False) for panels in zoomed]
 
-# %% ../../nbs/reading/08_panels.ipynb #98c2a324
+# %% ../../nbs/reading/08_panels.ipynb #c12
 def on_white(figures: Figures) -> Figures:
     """Figures without the background that they all share."""
     rims = np.concatenate([figures[:, [3, -4]], figures[:, :, [3, -4]].swapaxes(1, 2)], 1).reshape(len(figures), -1)
@@ -82,7 +82,7 @@ def on_white(figures: Figures) -> Figures:
     paper = np.percentile(rims, 70, axis=1).max()
     return figures if paper > 250 else (figures * (255 / paper)).clip(0, 255).round().astype(np.uint8)
 
-# %% ../../nbs/reading/08_panels.ipynb #ddec3e28
+# %% ../../nbs/reading/08_panels.ipynb #c15
 def placeholder(figure: Figures) -> str | None:
     """`"?"` for a question mark, `""` for an empty panel, and `None` for a figure."""
     inner = figure[6:-6, 6:-6]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_PANELS', 'read_page', 'read_problem', 'find_problems']
 
-# %% ../../nbs/reading/11_problems.ipynb #b87500c1
+# %% ../../nbs/reading/11_problems.ipynb #c2
 from numbers import Integral
 from pathlib import Path
 
@@ -16,12 +16,11 @@ from ..data.pictures import read_picture
 from ..data.problem import Figures, Problem
 from .cuttings import gather
 from .files import existing, is_problem, members, name_of, part_of
-from .frames import SIZE
 from .panels import Group, finish, placeholder, to_scale, unlabelled
 from .paper import Unreadable
 from .splitter import Split, split
 
-# %% ../../nbs/reading/11_problems.ipynb #dd88a773
+# %% ../../nbs/reading/11_problems.ipynb #c4
 MAX_PANELS = 32  # in the question, and among the options
 _FOLDER = "a problem folder, with one file for each figure in question/ and options/"
 
@@ -47,7 +46,7 @@ def _split(path: Path, figures: int | None, options: int | None) -> Split:
         way_out = f"If it shows a series, give the numbers of `figures` and `options`, or make {_FOLDER}."
         raise ValueError(f"{path} cannot be split: {error}. {way_out}") from None
 
-# %% ../../nbs/reading/11_problems.ipynb #ed9ab38c
+# %% ../../nbs/reading/11_problems.ipynb #c6
 def _files(folder: Path) -> list[Path]:
     files = members(folder)
     if not files:
@@ -73,7 +72,7 @@ def _pictures(files: list[Path]) -> list[Figures]:
         pictures.append(np.asarray(picture))
     return pictures
 
-# %% ../../nbs/reading/11_problems.ipynb #f81c16bb
+# %% ../../nbs/reading/11_problems.ipynb #c7
 def _read_folder(
     question: Path, offered: Path | None, figures: int | None, options: int | None
 ) -> tuple[Figures, Figures]:
@@ -96,7 +95,8 @@ def _read_folder(
         if kinds.count("?") == 1 and kinds[-1] != "?":
             file = _files(question)[kinds.index("?")]
             raise ValueError(
-                f"{file} is a question mark inside the series, and only the next figure can be found. If it is a figure, give `figures`."
+                f"{file} is a question mark inside the series, and only the next figure can be found. "
+                "If it is a figure, give `figures`."
             )
         if (kinds[-1] == "?" and kinds.count("?") == 1) or (kinds[-1] == "" and len(kinds) - 1 == figures):
             series_figures = series_figures[:-1]
@@ -112,7 +112,7 @@ def _check_counts(figures: int | None, options: int | None) -> None:
             none = ", or 0 for none" * (0 in allowed)
             raise ValueError(f"{name} must be a whole number from 2 to {MAX_PANELS}{none}, not {count!r}.")
 
-# %% ../../nbs/reading/11_problems.ipynb #5b93b042
+# %% ../../nbs/reading/11_problems.ipynb #c8
 def read_problem(path: str | Path, figures: int | None = None, options: int | None = None) -> Problem:
     """The problem in a picture or a problem folder. The counts, without any "?" box, settle an ambiguous layout."""
     path = existing(path)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Split', 'split']
 
-# %% ../../nbs/reading/09_splitter.ipynb #ef3de438
+# %% ../../nbs/reading/09_splitter.ipynb #c2
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from .panels import Group, crop, on_white, placeholder
 from .paper import Box, Mask, Page, Unreadable, around, clean, clumps_of, extent, marks_of
 from .signs import Signs, read_signs
 
-# %% ../../nbs/reading/09_splitter.ipynb #3751e1b8
+# %% ../../nbs/reading/09_splitter.ipynb #c4
 class Split(NamedTuple):
     """The panels of a picture. Each part has a group for each row that it fills."""
 
@@ -54,7 +54,7 @@ def _outside(page: Page, boxes: list[Box]) -> Signs:
         ink[box.grown(2 + 0.02 * box.height).pixels] = False
     return read_signs(ink)
 
-# %% ../../nbs/reading/09_splitter.ipynb #3c2b093f
+# %% ../../nbs/reading/09_splitter.ipynb #c6
 def _restored(boxes: list[Box], signs: Signs) -> list[Box]:
     restored = list(boxes)
     for row in (row for row in rows_of(boxes) if len(row) > 1):
@@ -108,7 +108,7 @@ def _check_labels(boxes: list[Box], labels: list[list[Box]]) -> None:
         if any(near) and (not all(near) or np.median(steps) < 0.85 * min(box.width for box in boxes)):
             raise Unreadable("it has more labels than panels, so a panel was missed")
 
-# %% ../../nbs/reading/09_splitter.ipynb #84450cc7
+# %% ../../nbs/reading/09_splitter.ipynb #c8
 def _groups(page: Page, signs: Signs, rows: list[Row]) -> list[Group]:
     """The panels in rows of unframed figures. Figures of one size that are slightly off their pitch are centred."""
     grey = np.where(ndimage.maximum_filter(page.ink & ~signs.rest, 5) & ~signs.rest, np.uint8(255), page.grey)[None]
@@ -154,7 +154,7 @@ def _lattice(page: Page, signs: Signs, figures: int | None, options: int | None)
         min(0.75 * rows[0].pitch, 1.5 * max(max(group.panels.shape[1:]) for group in groups)),
     )
 
-# %% ../../nbs/reading/09_splitter.ipynb #5801f826
+# %% ../../nbs/reading/09_splitter.ipynb #c10
 def _unframed(page: Page, figures: int | None, options: int | None) -> Split:
     signs = read_signs(page.ink)
     marks = sorted(marks_of(signs.rest)[1], key=lambda mark: -min(mark.height, mark.width))[:12]
@@ -174,7 +174,7 @@ def _unframed(page: Page, figures: int | None, options: int | None) -> Split:
                 return found
     return _lattice(page, signs, figures, options)
 
-# %% ../../nbs/reading/09_splitter.ipynb #4f675b9f
+# %% ../../nbs/reading/09_splitter.ipynb #c11
 def _loose_options(page: Page, row: list[Box], options: int | None) -> list[Group]:
     """The options without frames that follow a framed question, if there is any ink after it."""
     signs, whole, size = _outside(page, row), around(row), row[0].height
@@ -188,7 +188,7 @@ def _loose_options(page: Page, row: list[Box], options: int | None) -> list[Grou
     rest = Signs(later, [run for run in signs.labels if not near.holds(run[1])], [], signs.dividers)
     return _groups(page, rest, find_rows(rest, 0, options))
 
-# %% ../../nbs/reading/09_splitter.ipynb #074816c0
+# %% ../../nbs/reading/09_splitter.ipynb #c12
 def _framed(page: Page, figures: int | None, options: int | None) -> Split | None:
     """The split by frames, or `None` if frames do not explain the page."""
     boxes, lines = _frames(page, figures, options)
@@ -219,7 +219,7 @@ def _framed(page: Page, figures: int | None, options: int | None) -> Split | Non
         _check_labels(boxes, signs.labels)
     return Split(groups(question), groups(choices), size)
 
-# %% ../../nbs/reading/09_splitter.ipynb #8ade8afa
+# %% ../../nbs/reading/09_splitter.ipynb #c14
 def _tiles(grey: Figures, figures: int | None, options: int | None) -> Split | None:
     count, spare = divmod(grey.shape[1], len(grey))
     strip = 0 in (figures, options)
@@ -231,7 +231,7 @@ def _tiles(grey: Figures, figures: int | None, options: int | None) -> Split | N
     ):
         return None
     ink = (tiles := np.stack(np.hsplit(grey, count))) < 128
-    crossing, level = (ink[:-1, :, -1] & ink[1:, :, 0]).mean(1), ink.any((0, 2))
+    crossing, level = (ink[:-1, :, -1] & ink[1:, :, 0]).mean(1), ink.max((0, 2))
     two_rows = not strip and not level[len(grey) // 3 : -len(grey) // 3].all()
     if two_rows or np.median(grey) < 200 or not ink.any((1, 2)).all() or ((crossing > 0.1) & (crossing < 0.9)).any():
         return None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['History', 'Measures', 'tracked', 'Judge']
 
-# %% ../../nbs/reasoner/04_judge.ipynb #d3d83014
+# %% ../../nbs/reasoner/04_judge.ipynb #c2
 from typing import NamedTuple
 
 import torch
@@ -30,7 +30,7 @@ class History(NamedTuple):
             Seen(*(each[:n] for each in self.seen)), self.cells[:n], Layers(*(each[:n] for each in self.layers))
         )
 
-# %% ../../nbs/reasoner/04_judge.ipynb #f06edd94
+# %% ../../nbs/reasoner/04_judge.ipynb #c5
 class Measures(nn.Module):
     """The fixed ways to measure a series."""
 
@@ -69,9 +69,9 @@ class Measures(nn.Module):
         views = ((pooled - amounts[..., None]).flatten(3), amounts)
         return compared(torch.stack([distances(view, n) for view in views], 2)), trend(amounts[:, :, None, :, 0], n)
 
-# %% ../../nbs/reasoner/04_judge.ipynb #29c5717d
+# %% ../../nbs/reasoner/04_judge.ipynb #c7
 def tracked(measures: Measures, keys: Tensor, tokens: Tensor, plain: Tensor, last: Tensor, n: int) -> tuple[Clue, Clue]:
-    """`keys` holds for each cell its salience and then its key. `last` is the coarse ink of the last question figure."""
+    """`keys` holds each cell's salience and then its key. `last` is the coarse ink of the last question figure."""
     salience, keys = keys[:, n - 1, None, :, 0], keys[..., 1:]
     inked = (F.avg_pool2d(last, 4).flatten(1)[:, None] + 0.003).log()
     wanted = (salience + inked + measures.sixteenths.log()).softmax(-1) @ keys[:, n - 1]
@@ -83,7 +83,7 @@ def tracked(measures: Measures, keys: Tensor, tokens: Tensor, plain: Tensor, las
     numbers = torch.cat([place.mT, torch.asinh(match.logsumexp(-1)).mT[:, :, None]], 2)
     return compared(torch.stack([distances(view, n) for view in (place, look, kind)], 2)), trend(numbers, n)
 
-# %% ../../nbs/reasoner/04_judge.ipynb #d8ddcc12
+# %% ../../nbs/reasoner/04_judge.ipynb #c8
 class Judge(nn.Module):
     """Scores candidates. Without `relations` it sees only each cell's history beside the candidate's token."""
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BUDGETS', 'Budget', 'project_root', 'Study', 'study_from']
 
-# %% ../../nbs/studies/01_study.ipynb #e09e5dc2
+# %% ../../nbs/studies/01_study.ipynb #c2
 import hashlib
 import multiprocessing
 import os
@@ -33,7 +33,7 @@ from ..train import train
 from ..training.config import BACKBONE_FEATURES, Config, configure, notebook_parameters, reject_unknown
 from ..training.run import Run, load_run, read_json
 
-# %% ../../nbs/studies/01_study.ipynb #c3a837e1
+# %% ../../nbs/studies/01_study.ipynb #c4
 class Budget(NamedTuple):
     """What a preset of a study spends."""
 
@@ -70,7 +70,7 @@ def project_root() -> Path:
 def _train(config: Config) -> None:
     train(config)
 
-# %% ../../nbs/studies/01_study.ipynb #60a207d6
+# %% ../../nbs/studies/01_study.ipynb #c5
 @dataclass(frozen=True)
 class Study:
     """The runs behind the paper's tables and figures, at one budget."""
@@ -127,7 +127,11 @@ class Study:
             given["backbone"] = self.backbone
         if given.get("features", "siamese") != "siamese":  # only Siamese runs are compared on the validation set
             given["validation_problems"] = min(200, configure(**given).validation_problems)
-        return configure(**given, run_dir=self._root / configure(**given).folder.name)
+        return self.placed(configure(**given))
+
+    def placed(self, config: Config) -> Config:
+        """A config whose run folder is among this study's."""
+        return config.model_copy(update={"run_dir": str(self._root / config.folder.name)})
 
     def _finished(self, config: Config) -> bool:
         path = config.folder / "metrics.json"
@@ -178,7 +182,9 @@ class Study:
         """The first seed's run of a cell."""
         config = self.cell(model, features, loss, **changes)[0]
         self.metrics([config])
-        return load_run(config.folder, self.device)
+        run = load_run(config.folder, self.device)
+        assert isinstance(run, Run)
+        return run
 
 
 def study_from(namespace: Mapping[str, Any], *own: str) -> Study:

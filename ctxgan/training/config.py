@@ -6,7 +6,7 @@
 __all__ = ['PRESETS', 'REASONER_PRESETS', 'BACKBONE_FEATURES', 'PAPER_ONLY', 'REASONER_ONLY', 'Config', 'reject_unknown',
            'configure', 'notebook_parameters']
 
-# %% ../../nbs/training/01_config.ipynb #81749f9e
+# %% ../../nbs/training/01_config.ipynb #c2
 import ast
 import difflib
 import hashlib
@@ -31,7 +31,7 @@ from ..features.encoder import FEATURES, Recipe
 from ..models.predictor import MODELS
 from ..practice.lessons import SYLLABUS
 
-# %% ../../nbs/training/01_config.ipynb #ac6b3c6c
+# %% ../../nbs/training/01_config.ipynb #c4
 _QUICK = {
     "problems": 6000, "components": 96, "feature_steps": 600, "decoder_steps": 2500,
     "hidden": 320, "layers": 1, "discriminator_hidden": 128, "dropout": 0.0,
@@ -49,10 +49,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps": 1000, "learning_rate": 4e-3,
     },
 }  # fmt: skip
-_REASONER = {"features": "raw", "loss": "l2", "hidden": 64, "layers": 1, "learning_rate": 4e-3, "precision": "auto"}
+_REASONER = {"features": "raw", "loss": "l2", "hidden": 64, "layers": 3, "learning_rate": 4e-3, "precision": "auto"}
 REASONER_PRESETS: dict[str, dict[str, Any]] = {
     "quick": _REASONER | {"steps": 400, "batch_size": 16, "symmetries": 2, "validation_problems": 200},
-    "smoke": _REASONER | {"steps": 6, "batch_size": 4, "hidden": 16, "size": 64, "symmetries": 1},
+    "smoke": _REASONER | {"steps": 6, "batch_size": 4, "hidden": 16, "layers": 1, "size": 64, "symmetries": 1},
     "paper": _REASONER | {"steps": 10_000, "batch_size": 32},
 }
 BACKBONE_FEATURES = ("pretrained", "finetuned")
@@ -80,13 +80,16 @@ def _among(choices: Collection[str]) -> AfterValidator:
 
 _Place = Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path | int) else value)]
 
-# %% ../../nbs/training/01_config.ipynb #86997fc8
+# %% ../../nbs/training/01_config.ipynb #c5
 class Config(BaseModel):
     """The settings of one run. Build it with `configure`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    data: Literal["synthetic"] = Field("synthetic", description="what to train on")
+    data: Annotated[str, BeforeValidator(str)] = Field(
+        "synthetic", min_length=1, description="synthetic, or the path of your own sequences"
+    )
+    axes: str | None = Field(None, description="the axes of your arrays, such as nthw, where their shape leaves doubt")
     features: Annotated[str, _among(FEATURES)] = Field("siamese", description="how a figure becomes a vector")
     model: Annotated[str, _among([*MODELS, "reasoner"])] = Field(
         "context-rnn-gan", description="what predicts the next figure"
@@ -152,7 +155,8 @@ class Config(BaseModel):
             if given.get("model") == "reasoner"
             else {}
         )
-        return follows | preset | gentler | own | given
+        tuning = {"learning_rate": 1e-3} if given.get("start_from") else {}  # keeps more of what the weights know
+        return follows | preset | gentler | own | tuning | given
 
     @field_validator("backbone")
     @classmethod
@@ -164,7 +168,13 @@ class Config(BaseModel):
     @property
     def identity(self) -> dict[str, Any]:
         """The settings that make one run differ from another: not where it runs, nor what else it is scored on."""
-        return self.model_dump(exclude={"run_dir", "device", "human_study", *self.unused})
+        return self.model_dump(
+            exclude={"run_dir", "device", "human_study", *self.unused, *["axes"] * (not self.own_data)}
+        )
+
+    @property
+    def own_data(self) -> bool:
+        return self.data != "synthetic"
 
     @property
     def unused(self) -> set[str]:
@@ -179,7 +189,7 @@ class Config(BaseModel):
     def recipe(self) -> Recipe:
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
-# %% ../../nbs/training/01_config.ipynb #646d8716
+# %% ../../nbs/training/01_config.ipynb #c7
 def reject_unknown(given: Mapping[str, Any], known: Collection[str]) -> None:
     for name in sorted(given.keys() - known):
         guess = "".join(f" Did you mean {each!r}?" for each in difflib.get_close_matches(name, known, 1))
@@ -190,6 +200,7 @@ def configure(**given: Any) -> Config:
     """A checked config. A setting that is missing or `None` comes from the preset."""
     reject_unknown(given, list(Config.model_fields))
     given = {name: value for name, value in given.items() if value is not None}
+    given = {"model": "reasoner"} | given if "start_from" in given else given
     try:
         config = Config(**given)
     except ValidationError as error:
@@ -200,6 +211,8 @@ def configure(**given: Any) -> Config:
         raise ValueError(f"Invalid parameter {'; '.join(faults)}.") from None
     for name in sorted(config.unused & given.keys()):
         raise ValueError(f"Invalid parameter {name}: the model {config.model} has no such setting.")
+    if config.axes and not config.own_data or config.human_study and config.own_data:
+        raise ValueError("Invalid parameter: axes goes only with your own data, and human_study only with synthetic.")
     if config.model == "reasoner" and (config.features != "raw" or config.hidden % 4):
         raise ValueError(
             "Invalid parameter: the reasoner reads raw pixels, so give no features, and its hidden is a multiple of 4."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Course', 'new_optimiser', 'new_course']
 
-# %% ../../nbs/training/07_courses.ipynb #7b45d9f5
+# %% ../../nbs/training/07_courses.ipynb #c2
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,14 +17,16 @@ from torch import Tensor, nn
 from ..features.encoder import Encoder, fitted_encoder, training_vectors
 from ..features.tensors import load_tensors, save_tensors
 from ..practice.exercises import Practice, batches
+from ..practice.own import Rehearsal
+from ..sequences.store import prepare
 from .config import Config
 from .muon import Muon
-from .run import ReasonerRun, Run, new_model, new_reasoner, starting_weights
+from .run import AnyRun, ReasonerRun, Run, new_model, new_reasoner, starting_weights
 from .together import processes, rank, wait
 
-# %% ../../nbs/training/07_courses.ipynb #1ebaf621
+# %% ../../nbs/training/07_courses.ipynb #c4
 class Course(NamedTuple):
-    run: Run | ReasonerRun
+    run: AnyRun
     optimiser: torch.optim.Optimizer
     batches: Callable[[range], Iterator[Any]]  # this process's share of each step
 
@@ -37,10 +39,11 @@ def new_optimiser(model: nn.Module, rate: float = 1e-3) -> torch.optim.Adam:
 def _encoder(config: Config, folder: Path, device: torch.device) -> Encoder:
     """The encoder that this run began with, or a newly fitted one."""
     path = folder / "features.safetensors"
+    recipe = config.recipe._replace(store=prepare(config.data, config.axes) if config.own_data else None)
     if rank() == 0 and not path.exists():
-        save_tensors(path, fitted_encoder(config.recipe, device).state_dict())
+        save_tensors(path, fitted_encoder(recipe, device).state_dict())
     wait()
-    encoder = Encoder(config.recipe)
+    encoder = Encoder(recipe)
     encoder.load_state_dict(load_tensors(path))
     return encoder.to(device).eval()
 
@@ -62,7 +65,11 @@ def _reasoner(config: Config, folder: Path, device: torch.device, share: slice) 
     model = new_reasoner(config).to(device)
     if not (folder / "state.safetensors").exists() and (weights := starting_weights(config)):
         model.load_state_dict(weights)
-    practice = Practice(config.data_seed, config.syllabus, config.size, config.hold_out)
+    practice = (
+        Rehearsal(prepare(config.data, config.axes), config.data_seed, config.size)
+        if config.own_data
+        else Practice(config.data_seed, config.syllabus, config.size, config.hold_out)
+    )
     workers = 0 if device.type == "cpu" else (os.cpu_count() or 1) // processes() - 1
     return Course(
         ReasonerRun(config, model),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['History', 'CHECKPOINT_SECONDS', 'train_step', 'fit']
 
-# %% ../../nbs/training/04_loop.ipynb #62fc2fff
+# %% ../../nbs/training/04_loop.ipynb #c2
 import math
 import time
 from pathlib import Path
@@ -24,13 +24,13 @@ from ..storage import write_whole
 from .config import Config
 from .courses import new_course
 from .machine import pick_device, uses_bfloat16
-from .run import ReasonerRun, Run, load_run
+from .run import AnyRun, load_run
 from .together import average, rank
 
 History = list[dict[str, float]]
 CHECKPOINT_SECONDS = 10.0
 
-# %% ../../nbs/training/04_loop.ipynb #448b33f6
+# %% ../../nbs/training/04_loop.ipynb #c4
 def train_step(
     model: Predictor | Reasoner, optimiser: torch.optim.Optimizer, batch: Any, bfloat16: bool = False
 ) -> dict[str, Tensor]:
@@ -74,8 +74,8 @@ def _resume(folder: Path, model: nn.Module, optimiser: torch.optim.Optimizer) ->
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
     return pd.DataFrame(columns).to_dict("records")
 
-# %% ../../nbs/training/04_loop.ipynb #f6f07dca
-def fit(config: Config, folder: Path) -> Run | ReasonerRun:
+# %% ../../nbs/training/04_loop.ipynb #c5
+def fit(config: Config, folder: Path) -> AnyRun:
     """Train the model of `config` in its claimed folder, from the last checkpoint if there is one."""
     if (folder / "weights.safetensors").exists():
         return load_run(folder, config.device)
