@@ -7,6 +7,8 @@ __all__ = ['main']
 
 # %% ../nbs/use/04_cli.ipynb #c2
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -52,6 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command.add_argument("--model", help="a run folder; by default the shipped reasoner")
         command.add_argument("--out", help=f"the folder to write into; by default {folder}/NAME")
         command.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     given = vars(parser.parse_args(arguments))
     try:
         given.pop("run")(**given)

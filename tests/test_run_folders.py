@@ -20,7 +20,7 @@ from ctxgan.training.run import load_run, read_config
 FORMAT_1 = Path(__file__).parent / "format-1"
 SETTINGS = {
     "context-rnn-gan": ["--features", "hog", "--steps", "400", "--dropout", "0.2"],
-    "reasoner": ["--size", "32", "--steps", "60", "--batch_size", "2"],
+    "reasoner": ["--size", "32", "--steps", "50", "--batch_size", "1"],
 }
 # Saves after every round, so that a kill is likely to land in a save.
 EAGER = "from ctxgan import train; from ctxgan.training import loop; loop.CHECKPOINT_SECONDS = 0; train.main()"
@@ -34,6 +34,7 @@ def rounds(folder):
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, capsys, model):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     settings, rng = ["--model", model, "--preset", "smoke", "--device", "cpu", *SETTINGS[model]], random.Random(model)
+    settings += ["--test_problems", "5", "--validation_problems", "5"]
     module = [sys.executable, "-m", "ctxgan.train", *settings, "--run_dir"]
     subprocess.run([*module, whole], check=True)
     for target in (rng.randint(1, 15), rng.randint(20, 35)):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FILLS', 'STROKES', 'CANVAS', 'Mark', 'Style', 'random_style', 'Canvas', 'render']
 
-# %% ../../nbs/data/03_drawing.ipynb #ed0d9d09
+# %% ../../nbs/data/03_drawing.ipynb #c2
 from collections.abc import Iterable
 from functools import cache
 from random import Random
@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw
 from .problem import Figures, resize
 from .shapes import Points, Shape, resample
 
-# %% ../../nbs/data/03_drawing.ipynb #a2103205
+# %% ../../nbs/data/03_drawing.ipynb #c4
 FILLS = ("none", "white", "black", "grey", "striped", "hatched")
 STROKES = ("thin", "bold", "dashed", "double")
 CANVAS = 256
@@ -43,7 +43,7 @@ class Mark(NamedTuple):
     def place(self, points: Points) -> Points:
         return (-points.conj() if self.mirrored else points) * self.scale + self.at
 
-# %% ../../nbs/data/03_drawing.ipynb #91a053b9
+# %% ../../nbs/data/03_drawing.ipynb #c7
 class Style(NamedTuple):
     """How one problem is printed. The default is clean and exact."""
 
@@ -55,6 +55,7 @@ class Style(NamedTuple):
     specks: int = 0
     grain: float = 0  # scanner noise, in grey levels
     resolution: int = CANVAS  # below the figure's size, this blurs
+    weight: float = 1  # of bold and double strokes
 
 
 def random_style(rng: Random) -> Style:
@@ -73,7 +74,7 @@ def random_style(rng: Random) -> Style:
         resolution=rng.choice([48, 56, 80, CANVAS]),
     )
 
-# %% ../../nbs/data/03_drawing.ipynb #832af1ec
+# %% ../../nbs/data/03_drawing.ipynb #c8
 def _flat(points: Points) -> list[float]:
     return points.view(np.float64).tolist()
 
@@ -102,7 +103,7 @@ class Canvas:
 
     def stroke(self, points: Points, stroke: str, radius: float) -> None:
         ink, thin = self.style.ink, min(self.style.width, 2 + int(radius / 10))
-        bold = thin + min(7, 3 + int(radius / 12))
+        bold = thin + round(self.style.weight * min(7, 3 + int(radius / 12)))
         if stroke == "dashed":
             dots = _flat(resample(points, 3.5))
             for start in range(0, len(dots) - 2, 12):
@@ -145,7 +146,7 @@ class Canvas:
         for points in shape.solids:
             self.fill(mark.place(points), "black")
 
-# %% ../../nbs/data/03_drawing.ipynb #ec7d4c01
+# %% ../../nbs/data/03_drawing.ipynb #c9
 def render(
     marks: Iterable[Mark],
     style: Style | None = None,

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Table', 'MOTIONS', 'SIMPLE', 'COUNTS', 'DEVICES', 'COMPANY', 'CYCLES', 'Genre', 'SYLLABUS', 'WOBBLES', 'element_of',
-           'scene', 'ornament', 'diagram', 'analogy', 'by_turns', 'travellers', 'blinking', 'examination', 'Lesson']
+           'scene', 'ornament', 'diagram', 'analogy', 'by_turns', 'travellers', 'blinking', 'examination', 'slides',
+           'Lesson']
 
 # %% ../../nbs/practice/06_lessons.ipynb #c2
 from collections.abc import Callable
@@ -17,8 +18,8 @@ from ..data.counting import COUNTING
 from ..data.elements import Clash, Element, finish
 from ..data.series import RULES, Series, lay_out
 from ..data.shapes import corners
-from ..data.tracks import Track, fixed
-from . import company, devices, growth, motions
+from ..data.tracks import Track, fixed, free
+from . import company, devices, growth, motions, noise
 
 # %% ../../nbs/practice/06_lessons.ipynb #c4
 Table = dict[str, tuple[Rule, float]]
@@ -73,12 +74,12 @@ def element_of(rng: Random, names: list[str], *tables: Table) -> Element:
 
 # %% ../../nbs/practice/06_lessons.ipynb #c6
 def scene(rng: Random, names: list[str]) -> list[Element]:
-    elements, noise = [], rng.choice([0, 0.4, 0.7, 1])
+    elements, looseness = [], rng.choice([0, 0.4, 0.7, 1])
     for k in range(rng.choice([1, 1, 2, 2, 2, 2, 3, 3])):
         first = rng.choices([SIMPLE, COUNTS, RULES | DEVICES], [5, 4, 1.5] if k == 0 else [8, 1.5, 0])[0]
         element = element_of(rng, names, first, *[SIMPLE] * rng.choice([0, 0, 1, 1, 1, 2] if k < 2 else [0]))
         if "count" in element.tracks:
-            if "angle" not in element.tracks and rng.random() < 0.4 * noise:
+            if "angle" not in element.tracks and rng.random() < 0.4 * looseness:
                 motions.tumbling(element)
             if "seed" in element.tracks and element.tracks["seed"].free and rng.random() < 0.15:
                 motions.invariant(element)
@@ -86,7 +87,7 @@ def scene(rng: Random, names: list[str]) -> list[Element]:
                 motions.by_hand(element)
         elements.append(element)
     elements += [Element(rng)] * (len(elements) < 3 and rng.random() < 0.2)
-    elements = lay_out(rng, [finish(element, noise * 0.7) for element in elements])
+    elements = lay_out(rng, [finish(element, looseness * 0.7) for element in elements])
     for element in elements:
         if not (element.radius > 0.7 and rng.random() < 0.7):
             element.radius *= rng.uniform(1, 1.45)
@@ -200,24 +201,78 @@ def examination(rng: Random, names: list[str]) -> list[Element]:
     return lay_out(rng, [finish(each) for each in (main, *small)])
 
 
+def slides(rng: Random, names: list[str]) -> list[Element]:
+    """One to three large things, placed roughly. Each has a plain rule or two, and the rest of it is noise."""
+    plain = {
+        name: SIMPLE[name]
+        for name in (
+            "rotation",
+            "corners",
+            "edges",
+            "line",
+            "drift",
+            "shape-cycle",
+            "angle-cycle",
+            "place-cycle",
+            "presence-cycle",
+            "growth",
+        )
+    }
+    counted = {
+        "census": (noise.census, 10),
+        "lattice": (noise.lattice, 3),
+        "crowd": COUNTS["crowd"],
+        "count": COUNTS["count"],
+        "total": (COUNTS["total"][0], 4),
+        "sector": COUNTS["sector"],
+        "sides": COUNTS["sides"],
+    }
+    look, turning = {"looks": (noise.looks, 1)}, {"rotation": SIMPLE["rotation"]}
+    ways = [
+        [look],
+        [look],
+        [plain, look],
+        [plain, look],
+        [plain],
+        [plain],
+        [plain, turning],
+        [counted],
+        [counted],
+        [counted, turning],
+    ]
+    elements = [
+        element_of(rng, names, *rng.choice(ways if k == 0 else ways[:7])) for k in range(rng.choice([1, 1, 2, 2, 2, 3]))
+    ]
+    for element in elements:
+        loose = {"shape": range(12), "size": [0.7, 0.85, 1, 1.15], "angle": range(0, 360, 15)}
+        for name, chance in (("shape", 0.7), ("size", 0.4), ("angle", 0.15)):
+            if name not in element.claimed and rng.random() < chance:
+                element.claim(name)
+                element.tracks[name] = free(rng, loose[name])
+        finish(element, 0.25 * (element.noun == "a symbol"))
+    elements = lay_out(rng, elements)
+    for element in elements:
+        element.radius *= rng.uniform(1, 1.5 if element.radius < 0.6 else 1.1)
+    return elements
+
+
 Genre = Callable[[Random, list[str]], list[Element]]
-# For each level of the syllabus, the weight of each genre. None stands for the benchmark's own series.
-SYLLABUS: list[dict[Genre | None, float]] = [
-    {None: 1},
-    {None: 28, scene: 36, ornament: 14, diagram: 18, analogy: 2, by_turns: 2},
-    {
-        None: 22,
-        scene: 28,
-        ornament: 9,
-        diagram: 15,
-        analogy: 2,
-        by_turns: 2,
-        travellers: 6,
-        blinking: 5,
-        examination: 11,
-    },
-]
+# Each genre's weight at each level of the syllabus. None stands for the benchmark's own series.
+_WEIGHTS: dict[Genre | None, tuple[int, ...]] = {
+    None: (1, 28, 22, 20),
+    scene: (0, 36, 28, 20),
+    ornament: (0, 14, 9, 8),
+    diagram: (0, 18, 15, 12),
+    analogy: (0, 2, 2, 1),
+    by_turns: (0, 2, 2, 1),
+    travellers: (0, 0, 6, 5),
+    blinking: (0, 0, 5, 4),
+    examination: (0, 0, 11, 9),
+    slides: (0, 0, 0, 20),
+}
+SYLLABUS = [dict(zip(_WEIGHTS, level)) for level in zip(*_WEIGHTS.values())]
 WOBBLES: dict[Genre, list[float]] = {
+    slides: [0.03, 0.05, 0.08, 0.11],
     travellers: [0, 0.01, 0.03, 0.05],
     scene: [0.01, 0.02, 0.035, 0.05, 0.08],
     ornament: [0, 0, 0.006, 0.015, 0.03],
@@ -234,6 +289,8 @@ class Lesson(Series):
         if self.genre:
             wobble = rng.choice(WOBBLES.get(self.genre, [0, 0.006, 0.01, 0.02]))
             self.style = self.style._replace(wobble=wobble, width=rng.choice([2, 2, 3, 3, 4, 4, 5, 6, 7]))
+        if self.genre is slides:
+            self.style = self.style._replace(weight=rng.choice([0.6, 1, 1, 1.6, 2]))
         if self.genre in (diagram, examination, analogy) and rng.random() < 0.3:  # a small print, scanned
             self.style = self.style._replace(
                 width=rng.randint(5, 9), resolution=rng.randint(44, 80), specks=rng.randint(0, 4)

@@ -168,8 +168,8 @@ class ReasonerRun(Saved):
 
     def generate(self, question: Figures) -> Figures:
         """The next figure of each series of shape (series, figures, height, width)."""
-        # A figure should be bold, and a frame near the truth even where that means faint.
-        return consider(self.model, question, question[:, :0], bold=not self.config.own_data).generated
+        # A figure should be whole, and a frame near the truth even where that means faint.
+        return consider(self.model, question, question[:, :0], inking=not self.config.own_data).generated
 
 
 AnyRun = Run | ReasonerRun
