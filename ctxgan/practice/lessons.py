@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Table', 'MOTIONS', 'SIMPLE', 'COUNTS', 'DEVICES', 'COMPANY', 'CYCLES', 'Genre', 'SYLLABUS', 'WOBBLES', 'element_of',
            'scene', 'ornament', 'diagram', 'analogy', 'by_turns', 'travellers', 'blinking', 'examination', 'slides',
-           'Lesson']
+           'progression', 'marked', 'Lesson']
 
 # %% ../../nbs/practice/06_lessons.ipynb #c2
 from collections.abc import Callable
@@ -15,9 +15,10 @@ from random import Random
 from ..data.arranging import ARRANGING
 from ..data.changes import CHANGES, Rule, rim
 from ..data.counting import COUNTING
+from ..data.drawing import Mark
 from ..data.elements import Clash, Element, finish
 from ..data.series import RULES, Series, lay_out
-from ..data.shapes import corners
+from ..data.shapes import Points, arc, body, corners, strokes, turn
 from ..data.tracks import Track, fixed, free
 from . import company, devices, growth, motions, noise
 
@@ -55,10 +56,10 @@ CYCLES |= {
 }
 
 
-def element_of(rng: Random, names: list[str], *tables: Table) -> Element:
+def element_of(rng: Random, names: list[str], *tables: Table, steady: bool = False) -> Element:
     """An element with one rule from each table. Their names are added to `names`."""
     while True:
-        element = Element(rng)
+        element = Element(rng, steady=steady)
         picked = [rng.choices(list(table.items()), [weight for _, weight in table.values()])[0] for table in tables]
         with suppress(Clash):
             for _, (rule, _) in picked:
@@ -256,22 +257,65 @@ def slides(rng: Random, names: list[str]) -> list[Element]:
     return elements
 
 
+def progression(rng: Random, names: list[str]) -> list[Element]:
+    """One plain rule by constant steps, most often a number that rises or falls, and perhaps a small second one."""
+    rising = COUNTS | {name: (RULES | DEVICES)[name] for name in ("building", "shading", "board", "dial", "tokens")}
+    rising |= {"lattice": (noise.lattice, 2), "census": (noise.census, 2), "sides": (COUNTS["sides"][0], 7)}
+    moving = {name: SIMPLE[name] for name in ("rotation", "corners", "edges", "drift", "orbit", "growth")}
+    main = element_of(rng, names, rising if rng.random() < 0.7 else moving, steady=True)
+    others = [
+        element_of(rng, names, moving, steady=True) if rng.random() < 0.6 else element_of(rng, names, CYCLES)
+        for _ in range(rng.choice([0, 0, 1, 1, 2]) if main.noun == "a symbol" else rng.random() < 0.3)
+    ]
+    return lay_out(rng, [finish(main, rng.choice([0, 0, 0.4])), *map(finish, others)])
+
+
+def marked(rng: Random, names: list[str]) -> list[Element]:
+    """Small markers that go round inside a fixed outline, which may be lopsided, and may change as they go."""
+    holder, n, squash, tilt = (
+        Element(rng),
+        rng.choice([4, 4, 6, 6, 8]),
+        rng.choice([1, 1, 0.65]),
+        turn(45 * rng.randrange(4)),
+    )
+
+    def skewed(points: Points) -> Points:
+        return (squash * points.real + 1j * points.imag) * tilt
+
+    walls = corners(n, 180 / n)
+    marks = [Mark(body("outline", skewed(rng.choice([arc(), walls, corners(n)]))))]
+    marks += [Mark(strokes("spokes", *([0, tip] for tip in skewed(walls))))] * (rng.random() < 0.5)
+    holder.become("an outline", lambda values: marks, "shape", "fill", "stroke", "angle", "size")
+    elements = [finish(holder)]
+    for _ in range(rng.choice([1, 2, 2, 3])):
+        changes = {name: SIMPLE[name] for name in ("shape-cycle", "fill-cycle", "rotation")}
+        marker = element_of(rng, names, *[changes] * (rng.random() < 0.35))
+        marker.radius, marker.steady = rng.uniform(0.07, 0.16), rng.random() < 0.7
+        marker.follow("place", marker.walk((0.62 * skewed(corners(n))).tolist()), "goes round inside")
+        elements.append(finish(marker))
+        names.append("ring")
+    return elements
+
+
 Genre = Callable[[Random, list[str]], list[Element]]
 # Each genre's weight at each level of the syllabus. None stands for the benchmark's own series.
 _WEIGHTS: dict[Genre | None, tuple[int, ...]] = {
-    None: (1, 28, 22, 20),
-    scene: (0, 36, 28, 20),
-    ornament: (0, 14, 9, 8),
-    diagram: (0, 18, 15, 12),
-    analogy: (0, 2, 2, 1),
-    by_turns: (0, 2, 2, 1),
-    travellers: (0, 0, 6, 5),
-    blinking: (0, 0, 5, 4),
-    examination: (0, 0, 11, 9),
-    slides: (0, 0, 0, 20),
+    None: (1, 28, 22, 20, 27),
+    scene: (0, 36, 28, 20, 14),
+    ornament: (0, 14, 9, 8, 7),
+    diagram: (0, 18, 15, 12, 8),
+    analogy: (0, 2, 2, 1, 1),
+    by_turns: (0, 2, 2, 1, 1),
+    travellers: (0, 0, 6, 5, 4),
+    blinking: (0, 0, 5, 4, 3),
+    examination: (0, 0, 11, 9, 6),
+    slides: (0, 0, 0, 20, 11),
+    progression: (0, 0, 0, 0, 15),
+    marked: (0, 0, 0, 0, 3),
 }
 SYLLABUS = [dict(zip(_WEIGHTS, level)) for level in zip(*_WEIGHTS.values())]
 WOBBLES: dict[Genre, list[float]] = {
+    progression: [0, 0.01, 0.02, 0.04, 0.07],
     slides: [0.03, 0.05, 0.08, 0.11],
     travellers: [0, 0.01, 0.03, 0.05],
     scene: [0.01, 0.02, 0.035, 0.05, 0.08],
@@ -291,7 +335,7 @@ class Lesson(Series):
             self.style = self.style._replace(wobble=wobble, width=rng.choice([2, 2, 3, 3, 4, 4, 5, 6, 7]))
         if self.genre is slides:
             self.style = self.style._replace(weight=rng.choice([0.6, 1, 1, 1.6, 2]))
-        if self.genre in (diagram, examination, analogy) and rng.random() < 0.3:  # a small print, scanned
+        if self.genre in (diagram, examination, analogy, marked) and rng.random() < 0.3:  # a small print, scanned
             self.style = self.style._replace(
                 width=rng.randint(5, 9), resolution=rng.randint(44, 80), specks=rng.randint(0, 4)
             )

@@ -62,7 +62,7 @@ def consider(model: Reasoner, question: Figures, options: Figures, symmetries: i
                 resize(asked, model.size),
                 resize(offered, model.size) if offered.size else offered,
                 symmetries,
-                bold,
+                inking,
             )
         )
     return Opinion(*map(np.concatenate, zip(*parts)))

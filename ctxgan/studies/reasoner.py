@@ -77,6 +77,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "all parts, 96 px": {},
     "without relations": {"relations": False},
     "without the adversarial loss": {"adversarial_weight": 0},
+    "with the paper's adversarial weight": {"adversarial_weight": 0.05},
     "64 px": {"size": 64},
     "128 px": {"size": 128},
     "rule combinations held out": {"hold_out": True},

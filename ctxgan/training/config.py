@@ -49,7 +49,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps": 1000, "learning_rate": 4e-3,
     },
 }  # fmt: skip
-_REASONER = {"features": "raw", "loss": "l2", "hidden": 64, "layers": 3, "learning_rate": 4e-3, "precision": "auto"}
+_REASONER = {
+    "features": "raw",
+    "loss": "l2",
+    "hidden": 64,
+    "layers": 3,
+    "learning_rate": 4e-3,
+    "adversarial_weight": 0.005,
+    "precision": "auto",
+}
 REASONER_PRESETS: dict[str, dict[str, Any]] = {
     "quick": _REASONER | {"steps": 400, "batch_size": 16, "symmetries": 2, "validation_problems": 200},
     "smoke": _REASONER | {"steps": 6, "batch_size": 4, "hidden": 16, "layers": 1, "size": 64, "symmetries": 1},
