@@ -8,6 +8,8 @@ dependencies:
   - pytorch>=2.6
   - torchvision>=0.21
   - timm>=1.0.9
+  - av>=12
+  - imageio>=2.35
   - scikit-image>=0.24
   - numpy>=2
   - scipy>=1.13

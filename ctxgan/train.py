@@ -10,7 +10,7 @@ import argparse
 import os
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from .data.human_study import human_study
 from .evaluation.own import evaluate_own
@@ -20,10 +20,21 @@ from .sequences.store import open_store, prepare
 from .training.config import Config, configure
 from .training.loop import fit
 from .training.machine import hardware, peak_gigabytes, pick_device
-from .training.run import AnyRun, claim, remember_data, starting_weights, write_json
+from .training.run import AnyRun, claim, load_run, remember_data, starting_weights, write_json
 from .training.together import joined, processes, rank, wait
 
 # %% ../nbs/evaluation/04_train.ipynb #c4
+def _budget(run: AnyRun) -> dict[str, float]:
+    """What a run's weights have cost, with the runs that it went on from."""
+    config, before = run.config, {}
+    if config.start_from:
+        with suppress(ValueError, OSError):  # that folder may be gone by the time a run is resumed
+            before = load_run(config.start_from, "cpu").metrics.get("budget", {})
+    own = {"steps": config.steps, "problems_shown": config.steps * config.batch_size}
+    own["training_minutes"] = round(run.history.seconds.sum() / 60)
+    return {name: value + before.get(name, 0) for name, value in own.items()}
+
+
 def train(config: Config) -> AnyRun:
     """Train or resume the run of `config`, and score it."""
     began, device = time.monotonic(), pick_device(config.device)
@@ -44,6 +55,7 @@ def train(config: Config) -> AnyRun:
             "training_seconds": run.history.seconds.sum(),
             "seconds": time.monotonic() - began,
             "hardware": hardware(device),
+            "budget": _budget(run),
         }
         cost["peak_gigabytes"] = peak_gigabytes()
         cost["hardware"] += f", in each of {processes()} processes" * (processes() > 1)

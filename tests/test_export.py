@@ -29,6 +29,7 @@ LAYERS = [
     "batch",
     "predict",
     "cli",
+    "timing",
 ]
 
 

@@ -102,7 +102,7 @@ def nesting(element: Element) -> None:
     words = "makes its inner shape the outer" if direction == 1 else "makes its outer shape the inner"
     arrange(element, "a nest", states, list(places), words)
 
-
+# %% ../../nbs/data/08_arranging.ipynb #c6
 def layers(element: Element) -> None:
     places, fills, direction = (
         (corners(3) * 0.33).tolist(),
@@ -126,7 +126,7 @@ def layers(element: Element) -> None:
         "brings each layer to the top in turn",
     )
 
-# %% ../../nbs/data/08_arranging.ipynb #c7
+# %% ../../nbs/data/08_arranging.ipynb #c8
 def flips(element: Element) -> None:
     rng = element.rng
     layout, n = rng.choice([("row", 3), ("row", 4), ("row", 5), ("column", 4), ("ring", 4), ("ring", 6), ("grid", 6)])
@@ -165,7 +165,7 @@ def flips(element: Element) -> None:
         "flips", scripted(rng, states, lambda: flipping([next(spoilt)]), ""), f"{action} its symbols one after another"
     )
 
-# %% ../../nbs/data/08_arranging.ipynb #c9
+# %% ../../nbs/data/08_arranging.ipynb #c10
 def _board(rng: Random) -> tuple[list[Mark], list[complex], float, list[list[int]]]:
     """A board's cells, their centres, the radius of a token, and the circuits of cells that a token may follow."""
     kind = rng.choice(["squares", "squares", "squares", "dots", "wheel", "petals", "facets", "sides"])
@@ -194,7 +194,7 @@ def _board(rng: Random) -> tuple[list[Mark], list[complex], float, list[list[int
         [list(range(n))],
     )
 
-
+# %% ../../nbs/data/08_arranging.ipynb #c11
 def board_walk(element: Element) -> None:
     rng = element.rng
     cells, centres, radius, circuits = _board(rng)
@@ -249,7 +249,7 @@ def shading(element: Element) -> None:
     element.become("a board", motif, "shape", "fill", "stroke", "angle", "size")
     element.follow("count", element.tally(0, min(len(circuit), 12)), "changes its number of shaded cells")
 
-
+# %% ../../nbs/data/08_arranging.ipynb #c12
 ARRANGING: dict[str, tuple[Rule, float]] = {
     "exchange": (exchange, 3.5),
     "queue": (queue, 2),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COUNTING', 'slots', 'count', 'transfer', 'sides', 'growing_sector', 'total', 'piling_lines']
 
-# %% ../../nbs/data/07_counting.ipynb #7faf38f6
+# %% ../../nbs/data/07_counting.ipynb #c2
 import math
 from itertools import combinations
 from random import Random
@@ -33,7 +33,7 @@ from ctxgan.data.shapes import (
 )
 from .tracks import fixed, free
 
-# %% ../../nbs/data/07_counting.ipynb #acc006c0
+# %% ../../nbs/data/07_counting.ipynb #c4
 def slots(layout: str, n: int) -> tuple[list[complex], float]:
     """`n` places in a layout, and the radius of a symbol that fits each."""
     if layout == "ring":
@@ -55,7 +55,7 @@ def _seeded(element: Element, loose: bool) -> None:
     """Give the motif a `seed` attribute that is new in each figure if `loose`."""
     element.tracks["seed"] = free(element.rng, range(10**6)) if loose else fixed(element.rng.randrange(10**6))
 
-# %% ../../nbs/data/07_counting.ipynb #9dc9b511
+# %% ../../nbs/data/07_counting.ipynb #c6
 def count(element: Element) -> None:
     rng = element.rng
     layout = rng.choice(["row", "column", "grid", "grid", "ring", "scatter", "scatter", "scatter", "shaft"])
@@ -100,7 +100,7 @@ def transfer(element: Element) -> None:
     element.become("a group of symbols", motif, "angle", "fill" if by_fill else "shape")
     element.follow("count", element.tally(0, n), f"changes how many {'are black' if by_fill else 'have another shape'}")
 
-# %% ../../nbs/data/07_counting.ipynb #07f45a35
+# %% ../../nbs/data/07_counting.ipynb #c8
 def sides(element: Element) -> None:
     kind = element.rng.choice(["polygon", "polygon", "polygon", "irregular", "star", "zigzag", "spokes"])
     _seeded(element, kind == "irregular")
@@ -152,7 +152,7 @@ def growing_sector(element: Element) -> None:
     element.become("a sector", motif, "shape", *["fill"] * (kind in ("arc", "dial")))
     element.follow("count", element.tally(1, n - (rng.random() < 0.5 and n != 6)), "opens or closes")
 
-
+# %% ../../nbs/data/07_counting.ipynb #c9
 def total(element: Element) -> None:
     kind = element.rng.choice(["quarters", "sides", "arrowheads", "regions"])
     least, most, high = {"quarters": (1, 4, 8), "sides": (3, 6, 11), "arrowheads": (1, 2, 6), "regions": (1, 4, 8)}[
@@ -183,7 +183,7 @@ def total(element: Element) -> None:
     element.become("a set of pieces", motif, "shape", "angle", *["fill"] * (kind in ("regions", "arrowheads")))
     element.follow("count", element.tally(least, high), f"changes its total of {kind}")
 
-# %% ../../nbs/data/07_counting.ipynb #2fd81a32
+# %% ../../nbs/data/07_counting.ipynb #c11
 def _pile(rng: Random, n: int) -> tuple[str, list[Shape]]:
     """A kind of pile and its `n` strokes."""
     kind = rng.choice(["parallel", "parallel", "woven", "walls", "fan", "outline", "path", "arcs", "rings"])

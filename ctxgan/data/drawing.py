@@ -85,7 +85,7 @@ def _hatching(fill: str, ink: int, paper: int) -> Image.Image:
     inked = (y + 0 * x) % 14 < 4 if fill == "striped" else (x + y) % 18 < 5
     return Image.fromarray(np.where(inked, ink, paper).astype(np.uint8))
 
-
+# %% ../../nbs/data/03_drawing.ipynb #c9
 class Canvas:
     """A page that marks are drawn on."""
 
@@ -146,7 +146,7 @@ class Canvas:
         for points in shape.solids:
             self.fill(mark.place(points), "black")
 
-# %% ../../nbs/data/03_drawing.ipynb #c9
+# %% ../../nbs/data/03_drawing.ipynb #c10
 def render(
     marks: Iterable[Mark],
     style: Style | None = None,

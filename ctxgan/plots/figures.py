@@ -36,7 +36,7 @@ def losses_side_by_side(test: ProblemSet, figures: Mapping[str, Figures], indice
     headings = {0: "question"} | dict(enumerate(figures, 5))
     return sheet(rows, [test.problems[k].description for k in indices], gaps=[5, 7], size=80, headings=headings)
 
-
+# %% ../../nbs/plots/04_figures.ipynb #c5
 def architecture(series: Figures) -> Figure:
     """Figure 2: the Context-RNN-GAN, unrolled over the figures of `series`."""
     figure, (axis,) = panels(1, 10, 4.2)

@@ -72,7 +72,7 @@ def plot_accuracy(run: AnyRun) -> Figure:
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure
 
-
+# %% ../../nbs/plots/02_runs.ipynb #c5
 def show_generations(
     run: AnyRun, indices: Sequence[int] = range(10), size: int = 64, beside: Mapping[str, AnyRun] | None = None
 ) -> Image.Image:
@@ -94,7 +94,7 @@ def show_generations(
     captions, headings = [test.problems[k].description for k in shown], {0: "question"} | dict(enumerate(columns, 5))
     return sheet(rows, captions, borders, [5, first], size, headings)
 
-# %% ../../nbs/plots/02_runs.ipynb #c6
+# %% ../../nbs/plots/02_runs.ipynb #c7
 def show_predictions(run: AnyRun, store: Store, n: int = 8) -> Image.Image:
     """Validation windows: five frames, the true next one, and the prediction."""
     windows = np.stack([store.frames(clip, end - 6, end, 128) for clip, end in store.endings(n)])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['in_words', 'plot_cells', 'plot_rows', 'readable']
 
-# %% ../../nbs/plots/03_tables.ipynb #72d54676
+# %% ../../nbs/plots/03_tables.ipynb #c2
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ from ..data.shortcuts import SOLVERS
 from .runs import panels
 from .sheets import BLUE, RED
 
-# %% ../../nbs/plots/03_tables.ipynb #b5bd7ca9
+# %% ../../nbs/plots/03_tables.ipynb #c3
 def in_words(table: pd.DataFrame, value: str = "accuracy") -> pd.Series:
     """Each row's value and interval in percent, such as `27.5 (24.8 to 30.3)`."""
     return pd.Series(

@@ -35,7 +35,7 @@ def chords(element: Element) -> None:
     for k in range(2 * lines):
         element.follow(f"end {k}", element.walk(range(n)), "has a line whose end moves")
 
-
+# %% ../../nbs/practice/04_company.ipynb #c5
 def tiles(element: Element) -> None:
     """Signs in fixed places, some of which turn or flip, each in its own way."""
     rng = element.rng
@@ -92,7 +92,7 @@ def tiles(element: Element) -> None:
             )
         element.follow(f"tile {k}", track, "has a tile that turns")
 
-# %% ../../nbs/practice/04_company.ipynb #c5
+# %% ../../nbs/practice/04_company.ipynb #c6
 def parade(element: Element) -> None:
     """Symbols that march along a route through nine places, while some change places or are replaced."""
     rng = element.rng
@@ -143,7 +143,7 @@ def shelves(element: Element) -> None:
 
     element.motif = motif
 
-
+# %% ../../nbs/practice/04_company.ipynb #c7
 def sliding(element: Element) -> None:
     """Two pieces made of squares, which slide or turn over each other."""
     rng, pieces = element.rng, []
@@ -171,7 +171,7 @@ def sliding(element: Element) -> None:
             "has a piece that moves",
         )
 
-# %% ../../nbs/practice/04_company.ipynb #c6
+# %% ../../nbs/practice/04_company.ipynb #c8
 def rulings(element: Element) -> None:
     """Lines from edge to edge, where only their number, and perhaps their direction, matters."""
     rng = element.rng

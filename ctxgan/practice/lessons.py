@@ -129,7 +129,7 @@ def analogy(rng: Random, names: list[str]) -> list[Element]:
         rng, [finish(element_of(rng, names, {"pairs": (motions.pairs, 1)})) for _ in range(rng.choice([1, 1, 2]))]
     )
 
-
+# %% ../../nbs/practice/06_lessons.ipynb #c7
 def by_turns(rng: Random, names: list[str]) -> list[Element]:
     """Two unrelated series, interleaved."""
     turns = Track([1, 0], path=(0, 1) * 3, wrong=(0,))
@@ -146,7 +146,7 @@ def by_turns(rng: Random, names: list[str]) -> list[Element]:
     names.append("interleaved")
     return lay_out(rng, elements)
 
-# %% ../../nbs/practice/06_lessons.ipynb #c7
+# %% ../../nbs/practice/06_lessons.ipynb #c8
 def travellers(rng: Random, names: list[str]) -> list[Element]:
     """Symbols, often of one shape, that go round one circuit at their own speeds."""
     places = rng.choice([rim(2), rim(3), rim(3), rim(3), rim(4), corners(rng.choice([5, 6, 8])).tolist()])
@@ -201,7 +201,7 @@ def examination(rng: Random, names: list[str]) -> list[Element]:
         motions.motley(main)
     return lay_out(rng, [finish(each) for each in (main, *small)])
 
-
+# %% ../../nbs/practice/06_lessons.ipynb #c10
 def slides(rng: Random, names: list[str]) -> list[Element]:
     """One to three large things, placed roughly. Each has a plain rule or two, and the rest of it is noise."""
     plain = {
@@ -229,7 +229,7 @@ def slides(rng: Random, names: list[str]) -> list[Element]:
         "sides": COUNTS["sides"],
     }
     look, turning = {"looks": (noise.looks, 1)}, {"rotation": SIMPLE["rotation"]}
-    ways = [
+    ways: list[list[Table]] = [
         [look],
         [look],
         [plain, look],
@@ -256,7 +256,7 @@ def slides(rng: Random, names: list[str]) -> list[Element]:
         element.radius *= rng.uniform(1, 1.5 if element.radius < 0.6 else 1.1)
     return elements
 
-
+# %% ../../nbs/practice/06_lessons.ipynb #c12
 def progression(rng: Random, names: list[str]) -> list[Element]:
     """One plain rule by constant steps, most often a number that rises or falls, and perhaps a small second one."""
     rising = COUNTS | {name: (RULES | DEVICES)[name] for name in ("building", "shading", "board", "dial", "tokens")}
@@ -296,7 +296,7 @@ def marked(rng: Random, names: list[str]) -> list[Element]:
         names.append("ring")
     return elements
 
-
+# %% ../../nbs/practice/06_lessons.ipynb #c14
 Genre = Callable[[Random, list[str]], list[Element]]
 # Each genre's weight at each level of the syllabus. None stands for the benchmark's own series.
 _WEIGHTS: dict[Genre | None, tuple[int, ...]] = {

@@ -78,7 +78,7 @@ def _split(clips: list[Clip], path: Path, notes: set[str]) -> dict[str, list[Cli
         "validation": [clip._replace(offset=clip.offset + cut * clip.side**2, length=held_out)],
     }
 
-
+# %% ../../nbs/sequences/03_store.ipynb #c5
 def prepare(path: str | Path, axes: str | None = None) -> Path:
     """The folder in the cache that holds the sequences at `path`."""
     if not (path := Path(path).expanduser()).exists():
@@ -106,7 +106,7 @@ def prepare(path: str | Path, axes: str | None = None) -> Path:
                 made.rename(folder)
     return folder
 
-# %% ../../nbs/sequences/03_store.ipynb #c6
+# %% ../../nbs/sequences/03_store.ipynb #c7
 class Store:
     def __init__(self, folder: Path) -> None:
         index = json.loads((folder / "index.json").read_text())

@@ -186,7 +186,7 @@ class Study:
         assert isinstance(run, Run)
         return run
 
-
+# %% ../../nbs/studies/01_study.ipynb #c6
 def study_from(namespace: Mapping[str, Any], *own: str) -> Study:
     """The study that a notebook's parameters describe. The notebook may have the further parameters `own`."""
     shared = [field.name for field in fields(Study)]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BEST', 'budget', 'cell_row', 'table2', 'unbalanced', 'tuning', 'cost', 'sweep', 'departures', 'by_rule']
 
-# %% ../../nbs/studies/02_tables.ipynb #2fc9f2f2
+# %% ../../nbs/studies/02_tables.ipynb #c2
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..training.config import Config
 
 BEST = ("context-rnn-gan", "siamese", "l1")  # the paper's best cell
 
-# %% ../../nbs/studies/02_tables.ipynb #d51b738b
+# %% ../../nbs/studies/02_tables.ipynb #c4
 def budget(config: Config, metrics: dict[str, Any]) -> dict[str, Any]:
     """The columns that say how a run was made."""
     shown = ["backbone", "problems", "components", "layers", "hidden", "steps", "learning_rate", "dropout"]
@@ -75,7 +75,7 @@ def tuning(study: Study) -> pd.DataFrame:
         for trial, (config, score) in zip(study.budget.trials, study.trials(model))
     )
 
-
+# %% ../../nbs/studies/02_tables.ipynb #c5
 def cost(study: Study) -> pd.DataFrame:
     """For each seed of Table 2: the minutes that its runs took, added up, and the most memory that a process held."""
     seeds = zip(*(study.cell(*key) for key in TABLE_2))
@@ -91,7 +91,7 @@ def cost(study: Study) -> pd.DataFrame:
         for metrics in [study.metrics(configs)]
     )
 
-# %% ../../nbs/studies/02_tables.ipynb #cbadf542
+# %% ../../nbs/studies/02_tables.ipynb #c7
 def sweep(study: Study, setting: str, values: Sequence[Any], seeds: int | None = None) -> pd.DataFrame:
     """The best cell's first `seeds` at each value of one setting, with the paired gain over the first value."""
     cells = {value: study.cell(*BEST, **{setting: value})[:seeds] for value in values}
