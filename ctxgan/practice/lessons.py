@@ -146,7 +146,7 @@ def by_turns(rng: Random, names: list[str]) -> list[Element]:
     names.append("interleaved")
     return lay_out(rng, elements)
 
-# %% ../../nbs/practice/06_lessons.ipynb #c8
+# %% ../../nbs/practice/06_lessons.ipynb #c9
 def travellers(rng: Random, names: list[str]) -> list[Element]:
     """Symbols, often of one shape, that go round one circuit at their own speeds."""
     places = rng.choice([rim(2), rim(3), rim(3), rim(3), rim(4), corners(rng.choice([5, 6, 8])).tolist()])
@@ -201,7 +201,7 @@ def examination(rng: Random, names: list[str]) -> list[Element]:
         motions.motley(main)
     return lay_out(rng, [finish(each) for each in (main, *small)])
 
-# %% ../../nbs/practice/06_lessons.ipynb #c10
+# %% ../../nbs/practice/06_lessons.ipynb #c11
 def slides(rng: Random, names: list[str]) -> list[Element]:
     """One to three large things, placed roughly. Each has a plain rule or two, and the rest of it is noise."""
     plain = {
@@ -219,7 +219,7 @@ def slides(rng: Random, names: list[str]) -> list[Element]:
             "growth",
         )
     }
-    counted = {
+    counted: Table = {
         "census": (noise.census, 10),
         "lattice": (noise.lattice, 3),
         "crowd": COUNTS["crowd"],
@@ -228,7 +228,7 @@ def slides(rng: Random, names: list[str]) -> list[Element]:
         "sector": COUNTS["sector"],
         "sides": COUNTS["sides"],
     }
-    look, turning = {"looks": (noise.looks, 1)}, {"rotation": SIMPLE["rotation"]}
+    look, turning = {"looks": (noise.looks, 1.0)}, {"rotation": SIMPLE["rotation"]}
     ways: list[list[Table]] = [
         [look],
         [look],
@@ -256,7 +256,7 @@ def slides(rng: Random, names: list[str]) -> list[Element]:
         element.radius *= rng.uniform(1, 1.5 if element.radius < 0.6 else 1.1)
     return elements
 
-# %% ../../nbs/practice/06_lessons.ipynb #c12
+# %% ../../nbs/practice/06_lessons.ipynb #c13
 def progression(rng: Random, names: list[str]) -> list[Element]:
     """One plain rule by constant steps, most often a number that rises or falls, and perhaps a small second one."""
     rising = COUNTS | {name: (RULES | DEVICES)[name] for name in ("building", "shading", "board", "dial", "tokens")}
@@ -296,7 +296,7 @@ def marked(rng: Random, names: list[str]) -> list[Element]:
         names.append("ring")
     return elements
 
-# %% ../../nbs/practice/06_lessons.ipynb #c14
+# %% ../../nbs/practice/06_lessons.ipynb #c15
 Genre = Callable[[Random, list[str]], list[Element]]
 # Each genre's weight at each level of the syllabus. None stands for the benchmark's own series.
 _WEIGHTS: dict[Genre | None, tuple[int, ...]] = {

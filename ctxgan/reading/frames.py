@@ -81,7 +81,7 @@ def _divisions(ink: Mask, block: Box, counts: Sequence[int]) -> Iterator[list[Bo
         square = range(math.ceil(ideal / 1.8), 1 + min(int(ideal / 0.52), 1 if solid else 40))
         for columns in {*square, *(count for count in counts if not solid and 0.3 < ideal / count < 3)}:
             doubt, walls = _walls(down, columns)
-            ways += [(doubt + abs(np.log(ideal / columns / 1.05)) - 0.6 * (columns in counts), walls)] * bool(walls)
+            ways += [(doubt + abs(np.log(ideal / columns / 0.93)) - 0.6 * (columns in counts), walls)] * bool(walls)
         ways.sort()
         for _, walls in (
             ways if all(len(walls) <= 3 for _, walls in ways) else ways[:1]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_IN_A_ROW', 'Marks', 'WEIGHTS', 'DEAREST', 'MARGIN', 'Row', 'fold', 'readings', 'find_rows']
 
-# %% ../../nbs/reading/06_lattice.ipynb #4a0d30b7
+# %% ../../nbs/reading/06_lattice.ipynb #c2
 from collections.abc import Iterator
 from functools import cache
 from itertools import combinations, islice, pairwise, product
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from .paper import Box, Unreadable, around, clumps_of
 from .signs import Signs
 
-# %% ../../nbs/reading/06_lattice.ipynb #2b815c75
+# %% ../../nbs/reading/06_lattice.ipynb #c4
 MOST_IN_A_ROW = 12
 Marks = tuple[Box, ...]
 
@@ -40,7 +40,7 @@ def _spans(marks: Marks, across: bool) -> NDArray[np.int64]:
     fresh = np.r_[True, spans[1:, 0] > reached[:-1]]
     return np.c_[spans[fresh, 0], reached[np.r_[fresh[1:], True]]]
 
-# %% ../../nbs/reading/06_lattice.ipynb #a981e345
+# %% ../../nbs/reading/06_lattice.ipynb #c5
 def fold(marks: Marks) -> Iterator[Row]:
     """For each number of figures that a row can hold, the pitch that makes them narrowest."""
     (starts, stops), whole = _spans(marks, True).T, around(list(marks))
@@ -61,7 +61,7 @@ def fold(marks: Marks) -> Iterator[Row]:
         parts = [around([mark for mark in marks if cell.grown(1).holds(mark)]) for cell in cells]
         yield Row(cells, pitch, parts, min(gaps[between], default=np.inf), gaps[~between].max(initial=0), hollow)
 
-# %% ../../nbs/reading/06_lattice.ipynb #bf8a525d
+# %% ../../nbs/reading/06_lattice.ipynb #c9
 def _cuts(marks: Marks, across: bool, most: int) -> list[int]:
     spans = _spans(marks, across)
     widest = np.argsort(spans[:-1, 1] - spans[1:, 0], kind="stable")[:most]
@@ -84,7 +84,7 @@ def _groupings(marks: Marks, both: bool) -> Iterator[tuple[list[Marks], bool]]:
         for rows in _stacked(tuple(mark for mark in marks if mark.left >= cut), 2):
             yield [tuple(mark for mark in marks if mark.left < cut), *rows], True
 
-# %% ../../nbs/reading/06_lattice.ipynb #f46af0da
+# %% ../../nbs/reading/06_lattice.ipynb #c11
 WEIGHTS = {
     "not square": 1.0,
     "unequal heights": 0.3,
@@ -125,7 +125,7 @@ def _odd_signs(rows: list[Row], signs: Signs) -> dict[str, float]:
         "question mark astray": any(astray),
     }
 
-# %% ../../nbs/reading/06_lattice.ipynb #e6d0cc34
+# %% ../../nbs/reading/06_lattice.ipynb #c12
 def _odd_shapes(rows: list[Row], beside: bool) -> dict[str, float]:
     heights, widths = np.array([(row.cells[0].height, row.cells[0].width) for row in rows]).T
     pitches = np.array([row.pitch for row in rows if len(row.cells) > 1])
@@ -157,7 +157,7 @@ def _odd_counts(question: int, options: list[int], both: bool) -> dict[str, floa
     ragged = len(options) > 1 and not (0 <= options[0] - options[-1] <= 1 and len(set(options[:-1])) == 1)
     return {"unusual counts": odd + 1.5 * ragged}
 
-# %% ../../nbs/reading/06_lattice.ipynb #8056152b
+# %% ../../nbs/reading/06_lattice.ipynb #c13
 def readings(signs: Signs, figures: int | None, options: int | None) -> Iterator[tuple[list[Row], dict[str, float]]]:
     """The readings with the given counts, and what is odd about each. A count of 0 rules a part out."""
     clumps = clumps_of(signs.rest, 2)
@@ -187,7 +187,7 @@ def readings(signs: Signs, figures: int | None, options: int | None) -> Iterator
                         _odd_shapes(rows, beside) | _odd_signs(rows, signs) | _odd_counts(question, offered, both),
                     )
 
-# %% ../../nbs/reading/06_lattice.ipynb #021b1cdb
+# %% ../../nbs/reading/06_lattice.ipynb #c15
 def _refolded(rows: list[Row], pitch: float) -> NDArray[np.float64]:
     """For each row, the left and right edge of its first cell at another pitch."""
     edges = [
@@ -224,7 +224,7 @@ def _settled(rows: list[Row], signs: Signs) -> list[Row]:
         settled.append(row._replace(cells=cells, pitch=pitch))
     return settled
 
-# %% ../../nbs/reading/06_lattice.ipynb #fd13839b
+# %% ../../nbs/reading/06_lattice.ipynb #c17
 DEAREST, MARGIN = 6.0, 0.9
 
 
@@ -235,7 +235,7 @@ def find_rows(signs: Signs, figures: int | None = None, options: int | None = No
     )
     found = sorted(costed, key=lambda each: each[0])
     if not found or found[0][0] > DEAREST + 4 * bool(figures or options):
-        raise Unreadable("no row of evenly spaced figures was found")
+        raise Unreadable("no row of evenly spaced figures was found, so it may be text or a photograph")
     cost, best = found[0]
     counts = [len(row.cells) for row in best]
     for other, rows in found[1:]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_OPTIONS', 'Rows', 'Blanks', 'rows_of', 'question_first', 'assign']
 
-# %% ../../nbs/reading/07_layout.ipynb #d8410fc9
+# %% ../../nbs/reading/07_layout.ipynb #c2
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from .paper import Box, Unreadable, around
 
-# %% ../../nbs/reading/07_layout.ipynb #deb29767
+# %% ../../nbs/reading/07_layout.ipynb #c4
 MOST_OPTIONS = 8  # on a page without counts; more are likelier to be a second puzzle
 Rows = list[list[Box]]
 Blanks = Mapping[Box, str]  # the boxes that hold "?" or nothing, ""
@@ -63,7 +63,7 @@ def question_first(boxes: list[Box], blanks: Blanks, labels: Rows) -> Rows:
             return columns
     return rows
 
-# %% ../../nbs/reading/07_layout.ipynb #401879d1
+# %% ../../nbs/reading/07_layout.ipynb #c6
 def _check_shape(rows: Rows, blanks: Blanks, labels: Rows, alone: bool) -> None:
     counts = [len(row) for row in rows]
     described = f"its panels stand in rows of {', '.join(map(str, counts))}"
@@ -94,7 +94,7 @@ def _without_placeholder(question: list[Box], blanks: Blanks) -> list[Box]:
         raise Unreadable("it asks for a figure in the middle of the series, and only the next one can be found")
     return question
 
-# %% ../../nbs/reading/07_layout.ipynb #d2a4c1c9
+# %% ../../nbs/reading/07_layout.ipynb #c8
 def _dealt(boxes: list[Box], blanks: Blanks, figures: int | None, options: int | None) -> tuple[list[Box], list[Box]]:
     if figures is None:
         start = max(0, len(boxes) - (options or 0))

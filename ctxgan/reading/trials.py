@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FAITHFUL', 'resemblance', 'trial', 'trials']
 
-# %% ../../nbs/reading/13_trials.ipynb #41721304
+# %% ../../nbs/reading/13_trials.ipynb #c2
 from collections.abc import Iterator
 from random import Random
 from typing import Any
@@ -20,7 +20,7 @@ from .pages import Layout, lay_out, random_layout, shown
 from .paper import Unreadable
 from .problems import read_page
 
-# %% ../../nbs/reading/13_trials.ipynb #8df298e7
+# %% ../../nbs/reading/13_trials.ipynb #c4
 FAITHFUL = 0.8
 
 
@@ -48,7 +48,7 @@ def resemblance(read: Problem, truth: Problem) -> float:
         scores.append(((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min())
     return float(max(scores))
 
-# %% ../../nbs/reading/13_trials.ipynb #0ce54a79
+# %% ../../nbs/reading/13_trials.ipynb #c6
 def trial(problem: Problem, layout: Layout, seed: int = 0, counts: bool = False) -> dict[str, Any]:
     """Lay a problem out and read it back, with its true counts if `counts`. `read` and `truth` are problems."""
     truth, grey = shown(problem, layout), np.asarray(lay_out(problem, layout, seed).convert("L"))

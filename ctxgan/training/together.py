@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['rank', 'processes', 'joined', 'wait', 'average']
 
-# %% ../../nbs/training/06_together.ipynb #2eb419ec
+# %% ../../nbs/training/06_together.ipynb #c2
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
-# %% ../../nbs/training/06_together.ipynb #cf30e0e5
+# %% ../../nbs/training/06_together.ipynb #c3
 def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
