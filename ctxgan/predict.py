@@ -18,19 +18,25 @@ from .data.problem import Figures, resize
 from .reading.files import existing
 from .reasoner.inference import long_enough
 from .sequences.arrays import Array, axes_of, levels_of, ordered, unordered
-from .sequences.sources import sources
+from .sequences.sources import reading, sources
 from .sequences.store import is_dark
 from .solve import open_model
 from .training.run import AnyRun
 
 # %% ../nbs/use/03_predict.ipynb #c4
-def _last_frames(path: Path, axes: str | None) -> Array:
-    if path.suffix.lower() == ".npy":
-        try:
+def _saved_array(path: Path) -> Array:
+    with reading(path, "an array of numbers"):
+        if path.suffix.lower() == ".npy":
             return np.lib.format.open_memmap(path, "r")
-        except ValueError as error:
-            raise ValueError(f"{path} cannot be read as an array of numbers: {error}") from error
-    found = [list(deque(source.frames, 5)) for source in sources(path, axes, set())]
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            found = [array for array in archive.values() if np.ndim(array) > 2]
+    if len(found) != 1:
+        raise ValueError(f"{path} holds {len(found)} arrays of frames. Load the one you mean, and pass that.")
+    return found[0]
+
+
+def _last_frames(path: Path) -> Array:
+    found = [list(deque(source.frames, 5)) for source in sources(path, None, set())]
     if len(found) != 1 or len({frame.shape for frame in found[0]}) != 1:
         fault = f"{len(found)} sequences" if len(found) != 1 else "frames of several sizes"
         raise ValueError(f"{path} holds {fault}. Give one video, GIF or folder of frames of one size, or an array.")
@@ -74,7 +80,9 @@ def predict(
         name, path = str(frames), existing(frames)
         if gif and Path(gif).expanduser().resolve() == path.resolve():
             raise ValueError(f"The GIF would replace its own input, {path}. Give it another name.")
-        array, axes = _last_frames(path, axes), axes if path.suffix.lower() == ".npy" else "thw"
+        array, axes = (
+            (_saved_array(path), axes) if path.suffix.lower() in (".npy", ".npz") else (_last_frames(path), "thw")
+        )
     else:
         name, array = "frames", np.asarray(frames)
     axes = axes_of(array, name, axes)

@@ -6,24 +6,25 @@
 __all__ = ['accuracy', 'in_percent', 'bootstrap']
 
 # %% ../../nbs/evaluation/01_statistics.ipynb #c2
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import binomtest
 
-# %% ../../nbs/evaluation/01_statistics.ipynb #c3
+# %% ../../nbs/evaluation/01_statistics.ipynb #c4
 def accuracy(right: ArrayLike) -> dict[str, Any]:
     """The share of problems that were right, with its 95% interval."""
-    marks = np.asarray(right, bool)
-    interval = binomtest(int(marks.sum()), len(marks)).proportion_ci(method="wilson")
-    return {"accuracy": float(marks.mean()), "low": float(interval.low), "high": float(interval.high), "n": len(marks)}
+    marks, z = np.asarray(right, bool), NormalDist().inv_cdf(0.975)
+    k, n = int(marks.sum()), len(marks)
+    centre, reach = (k + z * z / 2) / (n + z * z), z / (n + z * z) * (k * (n - k) / n + z * z / 4) ** 0.5
+    return {"accuracy": k / n, "low": centre - reach if k else 0.0, "high": centre + reach if k < n else 1.0, "n": n}
 
 
 def in_percent(score: dict[str, Any]) -> str:
     return "{accuracy:.1%} of {n} (95%: {low:.1%} to {high:.1%})".format(**score)
 
-# %% ../../nbs/evaluation/01_statistics.ipynb #c6
+# %% ../../nbs/evaluation/01_statistics.ipynb #c7
 def bootstrap(values: ArrayLike, name: str = "accuracy") -> dict[str, Any]:
     """The mean of a (seeds, problems) table, with a 95% interval from 4,000 resamples of both axes."""
     table, rng = np.atleast_2d(np.asarray(values, float)), np.random.default_rng(0)

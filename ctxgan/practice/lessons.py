@@ -228,7 +228,8 @@ def slides(rng: Random, names: list[str]) -> list[Element]:
         "sector": COUNTS["sector"],
         "sides": COUNTS["sides"],
     }
-    look, turning = {"looks": (noise.looks, 1.0)}, {"rotation": SIMPLE["rotation"]}
+    look: Table = {"looks": (noise.looks, 1)}
+    turning = {"rotation": SIMPLE["rotation"]}
     ways: list[list[Table]] = [
         [look],
         [look],

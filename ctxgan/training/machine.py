@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['pick_device', 'uses_bfloat16', 'hardware', 'peak_gigabytes', 'provenance']
 
-# %% ../../nbs/training/02_machine.ipynb #a76cc2c2
+# %% ../../nbs/training/02_machine.ipynb #c2
+import os
 import platform
 import re
 import subprocess
@@ -21,16 +22,17 @@ import torch
 
 from .. import __version__
 
-# %% ../../nbs/training/02_machine.ipynb #bd826e85
+# %% ../../nbs/training/02_machine.ipynb #c4
 def pick_device(name: str = "auto") -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    chosen = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"  # torchrun numbers its processes
+    chosen = {"auto": own if torch.cuda.device_count() else present[0], "cuda": own}.get(name, name)
     if chosen not in present:
         raise ValueError(f"This machine has no device {name!r}. Choose from auto, {', '.join(present)}.")
     return torch.device(chosen)
 
-# %% ../../nbs/training/02_machine.ipynb #517abebc
+# %% ../../nbs/training/02_machine.ipynb #c7
 def uses_bfloat16(precision: str, device: torch.device) -> bool:
     if precision != "auto":
         return precision == "bfloat16"
@@ -38,7 +40,7 @@ def uses_bfloat16(precision: str, device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
-# %% ../../nbs/training/02_machine.ipynb #552d0744
+# %% ../../nbs/training/02_machine.ipynb #c10
 def hardware(device: torch.device | None = None) -> str:
     """The device in words; by default the processor."""
     if device and device.type != "cpu":
