@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RULES', 'State', 'PLANS', 'BACKDROPS', 'compose', 'lay_out', 'Series']
 
-# %% ../../nbs/data/09_series.ipynb #14c44c87
+# %% ../../nbs/data/09_series.ipynb #c2
 from collections.abc import Mapping
 from contextlib import suppress
 from random import Random
@@ -24,7 +24,7 @@ from .tracks import Track
 RULES = CHANGES | COUNTING | ARRANGING
 State = Mapping[Track, int]  # for each track, the index of its value in one figure
 
-# %% ../../nbs/data/09_series.ipynb #edc5280c
+# %% ../../nbs/data/09_series.ipynb #c5
 def _pick(rng: Random, rules: dict[str, tuple[Rule, float]]) -> str:
     return rng.choices(list(rules), [weight for _, weight in rules.values()])[0]
 
@@ -66,7 +66,7 @@ def compose(rng: Random, split: str) -> tuple[list[Element], list[str]]:
     noise = 0.5 if rng.random() < 0.35 else 0
     return [finish(element, noise) for element in elements], names
 
-# %% ../../nbs/data/09_series.ipynb #a7914a0d
+# %% ../../nbs/data/09_series.ipynb #c7
 PLANS: dict[int, list[list[tuple[complex, float]]]] = {
     1: [[(0j, 0.85)], [(0j, 0.85)], [(0j, 0.7)], [(0j, 0.98)]],
     2: [
@@ -122,24 +122,24 @@ def lay_out(rng: Random, elements: list[Element]) -> list[Element]:
         element.radius = rng.uniform(*radii)
     return staying + sorted(travelling, key=lambda element: -element.radius)
 
-# %% ../../nbs/data/09_series.ipynb #db1accc3
+# %% ../../nbs/data/09_series.ipynb #c9
 class Series:
     """The series with a given seed in a given split."""
 
     def __init__(self, seed: int, split: str = "train") -> None:
         self.key = f"{split} {seed}"
         rng = Random(self.key)
-        self.elements, self.rules = self.arrange(rng, split)
+        composed, self.elements, self.rules = self.arrange(rng, split)
         self.style = random_style(rng)
         plain = not any(map(_detailed, self.elements))
         self.backdrop = [Mark(rng.choice(BACKDROPS), scale=0.96)] if plain and rng.random() < 0.15 else []
-        self.tracks = list(dict.fromkeys(track for element in self.elements for track in element.tracks.values()))
+        self.tracks = list(dict.fromkeys(track for element in composed for track in element.tracks.values()))
         self.states = [{track: track.path[t] for track in self.tracks} for t in range(6)]
 
-    def arrange(self, rng: Random, split: str) -> tuple[list[Element], list[str]]:
-        """The elements in drawing order, and the names of their rules."""
+    def arrange(self, rng: Random, split: str) -> tuple[list[Element], list[Element], list[str]]:
+        """The elements, the same in drawing order, and the names of their rules."""
         elements, names = compose(rng, split)
-        return lay_out(rng, elements), names
+        return elements, lay_out(rng, elements), names
 
     @property
     def description(self) -> str:

@@ -341,7 +341,7 @@ class Lesson(Series):
                 width=rng.randint(5, 9), resolution=rng.randint(44, 80), specks=rng.randint(0, 4)
             )
 
-    def arrange(self, rng: Random, split: str) -> tuple[list[Element], list[str]]:
+    def arrange(self, rng: Random, split: str) -> tuple[list[Element], list[Element], list[str]]:
         if not self.genre:
             return super().arrange(rng, split)
         names: list[str] = []
@@ -358,4 +358,4 @@ class Lesson(Series):
                     name == "present" or "seed" not in element.tracks
                 ):
                     element.tracks[name] = fixed(track.values[0], *others)
-        return elements, names
+        return elements, elements, names

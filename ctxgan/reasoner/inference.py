@@ -39,7 +39,7 @@ def _consider(model: Reasoner, question: Figures, options: Figures, symmetries: 
         ink(np.concatenate([transform(each, k) for k in order]), model.place.device) for each in (question, options)
     )
     offered, history = levelled(offered, asked), model.read(levelled(asked, asked))
-    drawing = model.painter(history.first(n))
+    drawing = model.painter(history.first(n), "none" if inking else "even")
     if inking:
         drawing = torch.stack([inked(*each) for each in zip(drawing.cpu(), history.seen.ink.cpu())]).to(drawing)
     paper, darkest = extremes(asked[:n])

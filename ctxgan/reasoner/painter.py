@@ -6,6 +6,8 @@
 __all__ = ['REACH', 'record', 'drifted', 'Painter']
 
 # %% ../../nbs/reasoner/05_painter.ipynb #c2
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -86,8 +88,8 @@ class Painter(nn.Module):
         g, h = F.interpolate(gates.reshape(len(x), -1, 8, 8), COARSE, mode="bilinear").chunk(2, 1)
         return g + h * history.layers.confirmed
 
-    def forward(self, history: History) -> Tensor:
-        """The next figure's ink, as (problems, size, size)."""
+    def forward(self, history: History, wash: Literal["raw", "even", "none"] = "raw") -> Tensor:
+        """The next figure's ink, as (problems, size, size). `wash` says what becomes of the paint."""
         ink, coarse, tokens = history.seen
         problems, n, size, _ = ink.shape
         onward, facts = drifted(ink, coarse, self.measures.near)
@@ -100,5 +102,9 @@ class Painter(nn.Module):
         copied = copied + onward * F.interpolate(trust, size, mode="bilinear")
         sketch = F.pixel_shuffle(self.sketch(cells).mT.unflatten(2, (8, 8)), 4)
         paint = F.softplus(2 * self.paint(torch.cat([sketch, coarsen(copied), coarse[:, -3:]], 1)) - 4)
+        if wash == "none":
+            paint = 0 * paint
+        elif wash == "even":  # the loss is blurred, so the painter renders a faint wash as dots
+            paint = F.avg_pool2d(F.avg_pool2d(F.pad(paint, (2, 2, 2, 2), "replicate"), 4, 1), 2, 1)
         total = (copied + F.interpolate(paint, size, mode="bilinear"))[:, 0]
         return total / (1 + total**4) ** 0.25

@@ -57,7 +57,12 @@ def answers(run: AnyRun, problems: Iterable[Problem | None]) -> pd.DataFrame:
         right = {"judge": scores.argmax() + 1 == problem.answer, "cosine": cosines.argmax() + 1 == problem.answer}
         rows.append(
             right
-            | {"confidence": softmax(scores / run.temperature).max(), "chance": 1 / len(scores), "rules": problem.rules}
+            | {
+                "confidence": softmax(scores / run.temperature).max(),
+                "chance": 1 / len(scores),
+                "likeness": cosines[(problem.answer or 0) - 1],
+                "rules": problem.rules,
+            }
         )
     return pd.DataFrame(rows)
 
