@@ -17,6 +17,12 @@ from . import __version__
 
 # %% ../nbs/use/04_cli.ipynb #c4
 def _solve(**arguments: Any) -> None:
+    from ctxgan.data.pictures import opened_picture
+
+    if (path := Path(arguments["path"]).expanduser()).is_file():
+        with opened_picture(path):  # an oversized picture is refused before the wait for PyTorch
+            pass
+
     from ctxgan.batch import solve_all
 
     print(report := solve_all(**arguments))
