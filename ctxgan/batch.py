@@ -38,13 +38,13 @@ class Report:
     def __str__(self) -> str:
         failed = [row["error"] for row in self.rows if row["error"]]
         if len(self.rows) == 1 and self.solutions:
-            lines = [
-                f"{self.rows[0]['problem']}: {self.solutions[0]}",
-                *[f"key: {key}" for key in [self.rows[0]["key"]] if key],
-            ]
+            lines = [f"{self.rows[0]['problem']}: {self.solutions[0]}"]
+            if key := self.rows[0]["key"]:
+                lines.append(f"key: {key}")
         else:
             lines = [*failed[:5], f"solved {len(self.rows) - len(failed)} of {len(self.rows)} problems"]
-            lines += [f"right: {in_percent(score)}" for score in [self.score] if score]
+            if score := self.score:
+                lines.append(f"right: {in_percent(score)}")
         if self.strays:
             lines.append(f"{len(self.strays)} names in the key match no problem, such as {self.strays[0]}")
         return "\n".join([*lines, f"wrote {self.folder / 'solutions.csv'} and the drawings beside it"])

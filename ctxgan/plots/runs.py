@@ -53,17 +53,20 @@ def plot_losses(run: AnyRun) -> Figure:
     return figure
 
 
+def _bars(axis: plt.Axes, rows: Mapping[str, Mapping[str, float]], measure: str, model: str) -> None:
+    """One bar for each row, with its interval. The model's is green."""
+    value, low, high = (np.array([row[key] for row in rows.values()]) for key in (measure, "low", "high"))
+    colours = [GREEN if name == model else "silver" for name in rows]
+    axis.barh(list(rows), value, xerr=np.abs([value - low, high - value]), color=colours)
+
+
 def plot_accuracy(run: AnyRun) -> Figure:
     """On each set: the run and the solvers without learning, with 95% intervals, beside chance and the paper."""
     config = run.config
     sets = {name: score for name, score in run.metrics["sets"].items() if name != "synthetic-validation"}
     figure, axes = panels(len(sets), 2.5 + 4 * len(sets), 3.6, share=True)
     for axis, (name, score) in zip(axes, sets.items()):
-        rows = {**score["baselines"], config.model: score}
-        value, low, high = (np.array([row[key] for row in rows.values()]) for key in ("accuracy", "low", "high"))
-        axis.barh(
-            list(rows), value, xerr=np.abs([value - low, high - value]), color=["silver"] * (len(rows) - 1) + [GREEN]
-        )
+        _bars(axis, {**score["baselines"], config.model: score}, "accuracy", config.model)
         axis.axvline(0.2, color="black", linestyle=":", label="chance")
         if quoted := TABLE_2.get((config.model, config.features, config.loss)):
             axis.axvline(quoted, color=RED, linestyle="--", label=f"the paper, on its own problems: {quoted:.1%}")
@@ -104,9 +107,7 @@ def show_predictions(run: AnyRun, store: Store, n: int = 8) -> Image.Image:
 
 def plot_errors(run: AnyRun) -> Figure:
     """The error of the next frame, with 95% intervals."""
-    rows = run.metrics["next_frame"]
-    value, low, high = (np.array([row[key] for row in rows.values()]) for key in ("mse", "low", "high"))
     figure, (axis,) = panels(1, 6, 1.8)
-    axis.barh(list(rows), value, xerr=np.abs([value - low, high - value]), color=[GREEN, "silver", "silver"])
+    _bars(axis, run.metrics["next_frame"], "mse", run.config.model)
     axis.set_title("mean squared error of the next frame; less is better")
     return figure

@@ -60,7 +60,7 @@ def consider(model: Reasoner, question: Figures, options: Figures, symmetries: i
             _consider(
                 model,
                 resize(asked, model.size),
-                resize(offered, model.size) if offered.size else offered,
+                resize(offered, model.size),
                 symmetries,
                 inking,
             )

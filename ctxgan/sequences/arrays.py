@@ -89,7 +89,7 @@ def axes_of(array: Array, name: str, axes: str | None = None) -> str:
         raise ValueError(f"{name} is no array of frames: it has shape {shape} and type {array.dtype}.")
     if axes is None:
         guess = {3: "thw", 4: "nthw", 5: "nthwc"}[array.ndim]
-        if array.ndim == 4 and 1 in (shape[1], shape[3]) or array.ndim == 4 and shape[3] in colours:
+        if array.ndim == 4 and (shape[1] == 1 or shape[3] in colours):
             guess = "thwc" if shape[3] in colours else "tchw"
         elif array.ndim == 5 and shape[4] not in colours:
             guess = "ntchw"
