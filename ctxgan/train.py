@@ -16,12 +16,15 @@ from .data.human_study import human_study
 from .evaluation.own import evaluate_own
 from .evaluation.scoring import evaluate
 from .evaluation.statistics import in_percent
+from .evaluation.videos import evaluate_videos
 from .sequences.store import open_store, prepare
 from .training.config import Config, configure
+from .training.courses import generated_videos
 from .training.loop import fit
 from .training.machine import hardware, peak_gigabytes, pick_device
-from .training.run import AnyRun, claim, load_run, remember_data, starting_weights, write_json
+from .training.run import AnyRun, VideoRun, claim, load_run, remember_data, starting_weights, write_json
 from .training.together import joined, processes, rank, wait
+from .video.supply import VIDEOS
 
 # %% ../nbs/evaluation/04_train.ipynb #c4
 def _budget(run: AnyRun) -> dict[str, float]:
@@ -31,8 +34,8 @@ def _budget(run: AnyRun) -> dict[str, float]:
         with suppress(ValueError, OSError):  # that folder may be gone by the time a run is resumed
             before = load_run(config.start_from, "cpu").metrics.get("budget", {})
     own = {"steps": config.steps, "problems_shown": config.steps * config.batch_size}
-    own["training_minutes"] = round(run.history.seconds.sum() / 60)
-    return {name: value + before.get(name, 0) for name, value in own.items()}
+    own["training_minutes"] = round(run.history.seconds.sum() / 60, 1)
+    return {name: round(value + before.get(name, 0), 1) for name, value in own.items()}
 
 
 def train(config: Config) -> AnyRun:
@@ -40,22 +43,27 @@ def train(config: Config) -> AnyRun:
     began, device = time.monotonic(), pick_device(config.device)
     real = human_study(config.human_study) if config.human_study else {}
     store = open_store(prepare(config.data, config.axes)) if config.own_data else None
+    videos = generated_videos(config, device) if config.data in VIDEOS else None
     if not (config.folder / "state.safetensors").exists():
         starting_weights(config)  # a wrong start_from leaves no folder behind
     with joined(device), nullcontext(config.folder) if rank() else claim(config) as folder:
-        if store and not rank():
-            remember_data(folder, store.digest)
+        if (data := store or videos) and not rank():
+            remember_data(folder, data.digest)
         wait()
         run = fit(config, folder)
         if rank():
             return run
-        metrics = evaluate_own(run, store) if store else evaluate(run, real)
+        if videos and isinstance(run, VideoRun):
+            metrics = evaluate_videos(run, videos)
+        else:
+            metrics = evaluate_own(run, store) if store else evaluate(run, real)
         earlier = run.metrics if (folder / "metrics.json").exists() else {"sets": {}}
         cost = {
             "training_seconds": run.history.seconds.sum(),
             "seconds": time.monotonic() - began,
             "hardware": hardware(device),
             "budget": _budget(run),
+            "parameters": sum(each.numel() for each in run.model.parameters()),
         }
         cost["peak_gigabytes"] = peak_gigabytes()
         cost["hardware"] += f", in each of {processes()} processes" * (processes() > 1)
@@ -76,6 +84,15 @@ def summary(run: AnyRun) -> str:
         lines.append(f"mean squared error of the next frame: {errors}")
         if "accuracy" in metrics:
             lines.append(f"answers: {in_percent(metrics)}")
+    for protocol, scores in run.metrics.get("protocols", {}).items():
+        own, others = scores[run.config.model], scores.keys() - {run.config.model, "perfect"}
+        best = min(others, key=lambda name: scores[name]["mse"])
+        lines.append(
+            "{0} on {n} videos ({1}): MSE {mse:.1f} (95%: {mse_low:.1f} to {mse_high:.1f}), CE {ce:.1f}; "
+            "best without learning: MSE {2:.1f} ({3})".format(
+                protocol, run.metrics["test_set"], scores[best]["mse"], best, **own
+            )
+        )
     for name, score in run.metrics["sets"].items():
         solver, best = max(score["baselines"].items(), key=lambda item: item[1]["accuracy"])
         lines.append(

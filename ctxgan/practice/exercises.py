@@ -7,7 +7,7 @@ __all__ = ['HELD_OUT', 'LENGTHS', 'near_misses', 'printed', 'is_held_out', 'Prac
 
 # %% ../../nbs/practice/07_exercises.ipynb #c2
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from random import Random
 from typing import NamedTuple, Protocol
@@ -116,19 +116,21 @@ class _Drawn(Dataset):
 
 def batches(
     practice: Supply,
-    steps: range,
+    rounds: Sequence[range],
     size: int,
     share: slice = slice(None),
     device: torch.device | str = "cpu",
     workers: int = 0,
+    reuse: int = 3,
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each step, the ink of the questions and of the options, the answer first."""
-    blocks = [steps[start : start + 48] for start in range(0, len(steps), 48)]
-    fresh = [step for block in blocks for step in block[: math.ceil(len(block) / 3)]]
-    drawn = iter(DataLoader(_Drawn(practice, size, share), None, sampler=fresh, num_workers=workers))
+    """For each step of each round, the ink of the questions and of the options, the answer first."""
+    blocks = [steps[start : start + 48] for steps in rounds for start in range(0, len(steps), 48)]
+    fresh = [step for block in blocks for step in block[: math.ceil(len(block) / reuse)]]
+    loader = DataLoader(_Drawn(practice, size, share), None, sampler=fresh, num_workers=workers, pin_memory=workers > 0)
+    drawn = iter(loader)
     for block in blocks:
-        pool = [each.to(device) for each in islice(drawn, math.ceil(len(block) / 3))]
+        pool = [each.to(device, non_blocking=True) for each in islice(drawn, math.ceil(len(block) / reuse))]
         for k, step in enumerate(block):
             figures = pool[k % len(pool)].rot90(Random(step).randrange(4), (2, 3))
-            ink = (255 - (figures.flip(3) if k // len(pool) == 1 else figures)).contiguous() / 255
+            ink = (255 - (figures.flip(3) if k // len(pool) % 2 else figures)).contiguous() / 255
             yield ink[:, 5 - LENGTHS[step % len(LENGTHS)] : 5], ink[:, 5:]

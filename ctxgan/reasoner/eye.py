@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FIELDS', 'TURNS', 'CELLS', 'COARSE', 'TurningConv', 'Seen', 'coarsen', 'Eye', 'centres', 'windows', 'Attention']
 
-# %% ../../nbs/reasoner/01_eye.ipynb #31b49424
+# %% ../../nbs/reasoner/01_eye.ipynb #c2
 import math
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 FIELDS, TURNS, CELLS, COARSE = 32, 4, 64, 32
 
-# %% ../../nbs/reasoner/01_eye.ipynb #38b61092
+# %% ../../nbs/reasoner/01_eye.ipynb #c3
 class TurningConv(nn.Module):
     """A convolution from fields to fields, or from a picture (`before=0`) to fields."""
 
@@ -34,7 +34,7 @@ class TurningConv(nn.Module):
         x, weight = (each.contiguous(memory_format=torch.channels_last) for each in (x, weight))
         return F.conv2d(x, weight, self.bias.repeat_interleave(TURNS), stride, (weight.shape[-1] - stride) // 2)
 
-# %% ../../nbs/reasoner/01_eye.ipynb #19bbf161
+# %% ../../nbs/reasoner/01_eye.ipynb #c5
 class Seen(NamedTuple):
     """Figures as the reasoner sees them. Each tensor starts with the axes (problems, figures)."""
 
@@ -48,16 +48,20 @@ def coarsen(ink: Tensor) -> Tensor:
 
 
 class Eye(nn.Module):
-    def __init__(self, size: int) -> None:
+    """`width` multiplies the number of fields in every layer but the last."""
+
+    def __init__(self, size: int, width: int = 1) -> None:
         super().__init__()
-        stride = size // COARSE
+        stride, few, some, many = size // COARSE, 4 * width, 8 * width, 16 * width
         self.stem, self.down, self.detail = (
-            TurningConv(0, 4, 3 * stride, stride, 3),
-            TurningConv(4, 8, 4, 2),
-            TurningConv(8, 8, 3, gain=0.7),
+            TurningConv(0, few, 3 * stride, stride, 3),
+            TurningConv(few, some, 4, 2),
+            TurningConv(some, some, 3, gain=0.7),
         )
-        self.gather, self.out = TurningConv(8, 16, 4, 2), TurningConv(16, FIELDS, 1)
-        self.around = nn.Sequential(TurningConv(16, 16, 3), nn.ReLU(inplace=True), TurningConv(16, 16, 3, gain=0.7))
+        self.gather, self.out = TurningConv(some, many, 4, 2), TurningConv(many, FIELDS, 1)
+        self.around = nn.Sequential(
+            TurningConv(many, many, 3), nn.ReLU(inplace=True), TurningConv(many, many, 3, gain=0.7)
+        )
 
     def forward(self, ink: Tensor) -> Seen:
         x = self.down(self.stem(ink.flatten(0, 1)[:, None]).relu_()).relu_()
@@ -66,10 +70,10 @@ class Eye(nn.Module):
         x = self.out(x * torch.rsqrt(x.square().mean(1, keepdim=True) + 0.1)).relu_()
         return Seen(ink, coarsen(ink), x.permute(0, 2, 3, 1).reshape(*ink.shape[:2], CELLS, FIELDS * TURNS))
 
-# %% ../../nbs/reasoner/01_eye.ipynb #c473fe17
-def centres(n: int = 8) -> Tensor:
+# %% ../../nbs/reasoner/01_eye.ipynb #c9
+def centres(n: int = 8, device: torch.device | None = None) -> Tensor:
     """The (x, y) centres of an `n` x `n` grid over the panel, row by row."""
-    axis = (2 * torch.arange(n) + 1) / n - 1
+    axis = (2 * torch.arange(n, device=device) + 1) / n - 1
     return torch.cartesian_prod(axis, axis).flip(1)
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LONGEST', 'SHORTEST', 'COMPARED', 'TREND', 'Clue', 'distances', 'compared', 'trend', 'Rows']
 
-# %% ../../nbs/reasoner/02_relations.ipynb #f9240ae4
+# %% ../../nbs/reasoner/02_relations.ipynb #c2
 from typing import NamedTuple
 
 import torch
@@ -19,11 +19,13 @@ class Clue(NamedTuple):
     question: Tensor  # (problems, rows, features)
     options: Tensor  # (problems, options, rows, features)
 
-# %% ../../nbs/reasoner/02_relations.ipynb #350a9b7f
+# %% ../../nbs/reasoner/02_relations.ipynb #c4
 def distances(v: Tensor, n: int) -> Tensor:
     """Mean squared distances from each of (..., figures, width) vectors to each of the first `n`."""
-    length = v.square().sum(-1, keepdim=True)
-    return (length + length[..., :n, :].mT - 2 * v @ v[..., :n, :].mT).clamp_min(0) / v.shape[-1]
+    with torch.autocast(v.device.type, enabled=False):  # a small difference of large numbers
+        v = v.float()
+        length = v.square().sum(-1, keepdim=True)
+        return (length + length[..., :n, :].mT - 2 * v @ v[..., :n, :].mT).clamp_min(0) / v.shape[-1]
 
 
 def compared(apart: Tensor) -> Clue:
@@ -35,7 +37,7 @@ def compared(apart: Tensor) -> Clue:
     question = torch.cat([logs[..., first, second], level.log()[..., 0] / 3 + 1.5], -1)
     return Clue(question.flatten(2), logs[..., LONGEST:, :].permute(0, 3, 1, 2, 4).flatten(3))
 
-# %% ../../nbs/reasoner/02_relations.ipynb #f55f1fd5
+# %% ../../nbs/reasoner/02_relations.ipynb #c7
 def trend(values: Tensor, n: int) -> Clue:
     """From numbers (problems, rows, views, figures): their course, their spread and the last in the question."""
     centred = values - values[..., :n].mean(-1, keepdim=True)
@@ -47,7 +49,7 @@ def trend(values: Tensor, n: int) -> Clue:
 
 COMPARED, TREND = (11, 5), (7, 1)  # features in each view: of the question, and of an option
 
-# %% ../../nbs/reasoner/02_relations.ipynb #d236a038
+# %% ../../nbs/reasoner/02_relations.ipynb #c10
 class Rows(nn.Module):
     """Clues about `rows` measurements, to one vector of `2 * width` for each option."""
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WARPS', 'WARPED', 'predictions', 'thicken', 'Layers', 'layers', 'obedience']
 
-# %% ../../nbs/reasoner/03_warps.ipynb #8df5060c
+# %% ../../nbs/reasoner/03_warps.ipynb #c2
 import math
 from functools import cache
 from itertools import product
@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from .relations import Clue
 
-# %% ../../nbs/reasoner/03_warps.ipynb #24321b9c
+# %% ../../nbs/reasoner/03_warps.ipynb #c4
 def _warp(lag: int, degrees: float = 0, x: float = 0, y: float = 0, mirror: int = 1) -> tuple[int, Tensor]:
     """A lag, and the matrix that tells each pixel of the prediction where to read."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
@@ -34,11 +34,12 @@ WARPS = [
 
 
 @cache
-def _grid(size: int, k: int, back: int, device: torch.device) -> tuple[list[int], Tensor]:
+def _grid(size: int, k: int, back: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """The warps whose `k`th prediction reads the figure `back` steps ago, and where each pixel reads."""
     chosen = [index for index, (lag, _) in enumerate(WARPS) if lag * k == back]
     maps = torch.stack([WARPS[index][1].matrix_power(k)[:2] for index in chosen])
-    return chosen, F.affine_grid(maps, [len(chosen), 1, size, size], align_corners=False).flatten(0, 1)[None].to(device)
+    grid = F.affine_grid(maps, [len(chosen), 1, size, size], align_corners=False).flatten(0, 1)[None]
+    return torch.tensor(chosen, device=device), grid.to(device)
 
 
 @torch.no_grad()
@@ -54,7 +55,7 @@ def predictions(series: Tensor, k: int = 1, unknown: float = 0) -> Tensor:
             )
     return found
 
-# %% ../../nbs/reasoner/03_warps.ipynb #a66496fc
+# %% ../../nbs/reasoner/03_warps.ipynb #c6
 def thicken(ink: Tensor, gain: float = 1.5) -> Tensor:
     """Ink grown by one pixel in each direction, and darkened."""
     x = F.pad(ink, (1, 1, 1, 1))
@@ -80,7 +81,7 @@ def layers(series: Tensor) -> Layers:
     amount, last = ink.sum((3, 4)) + 0.3, series[:, -1].sum((1, 2))[:, None, None] + 0.3
     return Layers(ink, second, torch.cat([amount.log() / 2 - 1, (amount / last).log()], -1))
 
-# %% ../../nbs/reasoner/03_warps.ipynb #d9e919e7
+# %% ../../nbs/reasoner/03_warps.ipynb #c10
 WARPED = (8, 8)
 
 

@@ -23,9 +23,9 @@ import torch
 from ..data.synthetic import questions
 from ..models.predictor import build_model, literal_backward
 from ..training.courses import new_optimiser
-from ..training.loop import train_step
 from ..training.machine import hardware, uses_bfloat16
 from ..training.run import read_json
+from ..training.step import Step
 
 # %% ../../nbs/studies/06_speed.ipynb #c3
 def seconds_of(task: Callable[[], object]) -> float:
@@ -39,7 +39,7 @@ def time_train_step(width: int, device: torch.device, repeats: int, batch: int =
     torch.manual_seed(0)
     tuned, x = build_model("context-rnn-gan", width).to(device), torch.randn(batch, 5, width, device=device)
     literal, bfloat16 = copy.deepcopy(tuned), uses_bfloat16("auto", device)
-    plain, fused = torch.optim.Adam(literal.parameters()), new_optimiser(tuned)
+    plain, step = torch.optim.Adam(literal.parameters()), Step(tuned, new_optimiser(tuned), bfloat16)
 
     def literal_step() -> float:
         plain.zero_grad()
@@ -48,7 +48,7 @@ def time_train_step(width: int, device: torch.device, repeats: int, batch: int =
         return losses["lp"].item()
 
     def tuned_step() -> float:
-        return train_step(tuned, fused, x, bfloat16)["lp"].item()
+        return step([x], 1e-3)["lp"].item()
 
     times = np.array([[seconds_of(literal_step), seconds_of(tuned_step)] for _ in range(2 + repeats)])[2:]
     low, median, high = np.quantile(times[:, 0] / times[:, 1], [0.25, 0.5, 0.75])

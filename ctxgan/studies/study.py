@@ -30,7 +30,8 @@ from ..features.tensors import cache_file
 from ..progress import progress
 from ..storage import write_whole
 from ..train import train
-from ..training.config import BACKBONE_FEATURES, Config, configure, notebook_parameters, reject_unknown
+from ..training.config import Config, configure, notebook_parameters, reject_unknown
+from ..training.presets import BACKBONE_FEATURES
 from ..training.run import Run, load_run, read_json
 
 # %% ../../nbs/studies/01_study.ipynb #c4

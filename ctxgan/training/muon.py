@@ -5,46 +5,55 @@
 # %% auto #0
 __all__ = ['orthogonalised', 'Muon']
 
-# %% ../../nbs/training/05_muon.ipynb #62ecbc93
+# %% ../../nbs/training/05_muon.ipynb #c2
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
-# %% ../../nbs/training/05_muon.ipynb #07ae6bcf
-def orthogonalised(matrix: Tensor) -> Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    x = matrix / (matrix.norm() + 1e-7)
+# %% ../../nbs/training/05_muon.ipynb #c3
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Each of (n, rows, columns) matrices, with its singular values near one."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
 
 
 class Muon(torch.optim.Optimizer):
     def __init__(self, model: nn.Module, rate: float = 5e-3, decay: float = 0.03) -> None:
-        super().__init__(model.parameters(), {"lr": rate})
+        super().__init__(model.parameters(), {"lr": rate, "capturable": True})
         self.decay = decay
-        self.matrices = {
-            p for name, p in model.named_parameters() if name.endswith("weight") and p.ndim == 2 and min(p.shape) > 2
-        }
+        self.matrices: dict[torch.Size, list[Tensor]] = {}  # those of one shape are stepped together
+        self.others: list[Tensor] = []
+        for name, p in model.named_parameters():
+            wide = name.endswith("weight") and p.ndim > 1 and min(p.shape[:2]) > (2 if p.ndim == 2 else 8)
+            (self.matrices.setdefault(p.shape, []) if wide else self.others).append(p)
+
+    def _columns(self, weights: list[Tensor]) -> list[list[Any]]:
+        """The gradients of some weights, their means, their mean squares and their counts of steps."""
+        for p in weights:
+            if not self.state[p]:
+                self.state[p].update(step=p.new_zeros(()), mean=torch.zeros_like(p), square=torch.zeros_like(p))
+        kept = [[self.state[p][name] for p in weights] for name in ("mean", "square", "step")]
+        return [[p.grad for p in weights], *kept]
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        (group,) = self.param_groups
-        for p in group["params"]:
-            state = self.state[p]
-            if not state:
-                state.update(step=torch.zeros(()), mean=torch.zeros_like(p), square=torch.zeros_like(p))
-            if p in self.matrices:
-                update = orthogonalised(p.grad.lerp(state["mean"].lerp_(p.grad, 0.05), 0.95))
-                p.mul_(1 - group["lr"] * self.decay).sub_(
-                    update, alpha=group["lr"] * max(1, p.shape[0] / p.shape[1]) ** 0.5
-                )
-            else:
-                steps = float(state["step"].add_(1))
-                mean, square = state["mean"].lerp_(p.grad, 0.1), state["square"].lerp_(p.grad.square(), 0.01)
-                p.addcdiv_(
-                    mean, (square / (1 - 0.99**steps)).sqrt_().add_(1e-8), value=-0.4 * group["lr"] / (1 - 0.9**steps)
-                )
+        rate = self.param_groups[0]["lr"]
+        for shape, weights in self.matrices.items():
+            gradients, means, *_ = self._columns(weights)
+            torch._foreach_lerp_(means, gradients, 0.05)
+            updates = orthogonalised(torch.stack(torch._foreach_lerp(gradients, means, 0.95)).flatten(2))
+            updates = updates * (rate * max(1, updates.shape[1] / updates.shape[2]) ** 0.5)
+            torch._foreach_mul_(weights, 1 - rate * self.decay)
+            torch._foreach_sub_(weights, list(updates.reshape(-1, *shape)))
+        gradients, means, squares, steps = self._columns(self.others)
+        adam(
+            self.others, gradients, means, squares, [], steps, fused=True, amsgrad=False, maximize=False,
+            lr=0.4 * rate, beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0,
+        )  # fmt: skip
