@@ -11,17 +11,18 @@ from numbers import Integral
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
+from scipy.ndimage import maximum_filter
 
 from .data.problem import Figures, resize
 from .reading.files import existing
-from .reasoner.inference import long_enough
 from .sequences.arrays import Array, axes_of, levels_of, ordered, unordered
 from .sequences.sources import reading, sources
-from .sequences.store import is_dark
+from .sequences.store import is_dark, stored_side
 from .solve import open_model
 from .training.run import AnyRun
+from .video.supply import SEEN
 
 # %% ../nbs/use/03_predict.ipynb #c4
 def _saved_array(path: Path) -> Array:
@@ -36,25 +37,36 @@ def _saved_array(path: Path) -> Array:
 
 
 def _last_frames(path: Path) -> Array:
-    found = [list(deque(source.frames, 5)) for source in sources(path, None, set())]
+    found = [list(deque(source.frames, SEEN)) for source in sources(path, None, set())]
     if len(found) != 1 or len({frame.shape for frame in found[0]}) != 1:
         fault = f"{len(found)} sequences" if len(found) != 1 else "frames of several sizes"
         raise ValueError(f"{path} holds {fault}. Give one video, GIF or folder of frames of one size, or an array.")
     return np.stack(found[0])
 
 
-def _rolled_out(run: AnyRun, seen: Figures, steps: int) -> Figures:
-    """The next frames of one grey sequence, at its size."""
-    long_enough(seen[None])
-    dark, shape = is_dark(seen[0]), seen.shape[:0:-1]
-    side = min(128, max(shape))
-    frames = list(resize(255 - seen if dark else seen, side))
-    drawn = []
-    for _ in range(steps):
-        drawn.append(run.generate(np.stack(frames[-5:])[None])[0])
-        frames.append(resize(drawn[-1], side))
-    result = np.stack([np.asarray(Image.fromarray(each).resize(shape, Image.Resampling.BICUBIC)) for each in drawn])
-    return 255 - result if dark else result
+def _enlarged(drawn: Figures, last: Figures) -> Figures:
+    """Drawings at the size of the last frame, with its detail wherever they do not differ from it."""
+    if drawn.shape[1:] == last.shape:
+        return drawn
+    small = resize(last, drawn.shape[-1])
+    change = maximum_filter(np.abs(drawn - small.astype(np.float32)), (1, 3, 3))
+
+    def large(picture: NDArray) -> NDArray:
+        return np.asarray(
+            Image.fromarray(picture.astype(np.float32)).resize(last.shape[::-1], Image.Resampling.BICUBIC)
+        )
+
+    detail = last - large(small)
+    frames = (large(each) + detail * large(still) for each, still in zip(drawn, np.exp(-((change / 12) ** 2))))
+    return np.stack([each.round().clip(0, 255).astype(np.uint8) for each in frames])
+
+
+def _continued(run: AnyRun, seen: list[Figures], steps: int) -> list[Figures]:
+    """The next frames of grey sequences of one size."""
+    flips = [np.uint8(255 * is_dark(each[0])) for each in seen]  # x ^ 255 is 255 - x
+    light = np.stack([resize(each ^ flip, stored_side(each[0])) for each, flip in zip(seen, flips)])
+    drawn = run.continued(light, steps)
+    return [_enlarged(new, old[-1] ^ flip) ^ flip for new, old, flip in zip(drawn, seen, flips)]
 
 
 def _save_gif(path: Path, seen: list[Figures], drawn: list[Figures]) -> None:
@@ -86,10 +98,10 @@ def predict(
     else:
         name, array = "frames", np.asarray(frames)
     axes = axes_of(array, name, axes)
-    whole, run = ordered(array, axes), open_model(model, device)
+    whole, run = ordered(array, axes), open_model(model or "shipped-video", device)
     levels = levels_of(whole, name)
-    seen = [levels.grey(each[-5:]) for each in whole]
-    drawn = [_rolled_out(run, each, int(steps)) for each in seen]
+    seen = [levels.grey(each[-run.remembers :]) for each in whole]
+    drawn = _continued(run, seen, int(steps))
     if gif:
         _save_gif(Path(gif).expanduser(), seen, drawn)
     grey = np.stack(drawn)[..., None].repeat(whole.shape[-1], -1)

@@ -18,6 +18,7 @@ from scipy.special import softmax
 from .data.problem import Problem, resize
 from .plots.sheets import BLUE, GREEN, RED, sheet
 from .reading.problems import read_problem
+from .training.config import SHIPPED
 from .training.run import AnyRun, load_run
 
 # %% ../nbs/use/01_solve.ipynb #c4
@@ -61,11 +62,11 @@ def _loaded(folder: str | Path, device: str, changed: tuple[int, ...]) -> AnyRun
 
 
 def open_model(model: str | Path | AnyRun | None = None, device: str = "auto") -> AnyRun:
-    """The shipped reasoner, the run in a folder, or a run as it is. A folder is read again only when it changes."""
+    """A shipped reasoner, the run in a folder, or a run as it is. A folder is read again only when it changes."""
     if isinstance(model, AnyRun):
         return model
-    if model in (None, "shipped"):
-        return _loaded("shipped", device, ())
+    if model is None or model in SHIPPED:
+        return _loaded(model or "shipped", device, ())
     folder = Path(str(model)).expanduser().absolute()
     return _loaded(folder, device, tuple(file.stat().st_mtime_ns for file in sorted(folder.glob("[!.]*.*"))))
 

@@ -61,6 +61,7 @@ def train(config: Config) -> AnyRun:
         cost = {
             "training_seconds": run.history.seconds.sum(),
             "seconds": time.monotonic() - began,
+            "data_share": run.history.filter(["data_seconds"]).sum().sum() / run.history.seconds.sum(),
             "hardware": hardware(device),
             "budget": _budget(run),
             "parameters": sum(each.numel() for each in run.model.parameters()),

@@ -20,6 +20,7 @@ LAYERS = [
     "features",
     "models",
     "reasoner",
+    "video",
     "training",
     "evaluation",
     "train",
@@ -67,5 +68,5 @@ def test_the_docs_explain_every_setting():
 def test_links_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/[!.]*/*.ipynb")]
     for page in pages:
-        for target in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|png|csv))(?:#[\w-]+)?\)", page.read_text("utf-8")):
+        for target in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|png|gif|csv))(?:#[\w-]+)?\)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -36,20 +36,20 @@ def test_a_fault_keeps_the_last_good_checkpoint(tmp_path, monkeypatch, clips, fa
     whole, broken = (configure(**TINY, data=clips, run_dir=tmp_path / name) for name in ("whole", "broken"))
     train(whole)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    step, kept = loop.train_step, []
+    step, kept = loop.Step.__call__, []
 
-    def failing(model, *rest):
+    def failing(self, *rest):
         if (broken.folder / "history.csv").exists():
             kept.append((broken.folder / "state.safetensors").read_bytes())
             if fault == "disk":
                 patch.setattr("os.fsync", mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
             else:
-                model.place.data.fill_(float("nan"))
-        return step(model, *rest)
+                self.model.place.data.fill_(float("nan"))
+        return step(self, *rest)
 
     error, cause = (OSError, "No space left.*state.safetensors") if fault == "disk" else (FloatingPointError, "finite")
     with monkeypatch.context() as patch, pytest.raises(error, match=cause):
-        patch.setattr(loop, "train_step", failing)
+        patch.setattr(loop.Step, "__call__", failing)
         train(broken)
     assert kept == [(broken.folder / "state.safetensors").read_bytes()] and not list(broken.folder.glob("*.partial"))
     train(broken)

@@ -1,9 +1,11 @@
 """The commands of the README, end to end, at the smoke preset."""
 
 import json
+import struct
 import subprocess
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -11,6 +13,9 @@ from PIL import Image
 from ctxgan.data.synthetic import problems, write_problems
 from ctxgan.evaluation.quoted import TABLE_2
 from ctxgan.solve import solve
+from ctxgan.train import train
+from ctxgan.training.config import configure
+from ctxgan.video.digits import stand_ins
 
 
 @pytest.fixture
@@ -52,11 +57,19 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
     (problem,), solved = problems(1), set()
     for path in trained:
         config = json.loads((path.parent / "config.json").read_text())["config"]
-        if (kind := (config["model"], config["features"])) not in solved:
+        if (kind := (config["model"], config["features"], config["data"])) not in solved:
             solved.add(kind)
             short = replace(problem, question=problem.question[2:], options=problem.options[:3])
             assert sum(solve(short, path.parent.rename(checkout / "-".join(kind))).probabilities) == pytest.approx(1)
-    assert solved == {cell[:2] for cell in TABLE_2} | {("reasoner", "raw")}
+    assert {kind[:2] for kind in solved} == {cell[:2] for cell in TABLE_2} | {
+        ("reasoner", "raw"),
+        ("lstm", "raw"),
+        ("conv-lstm", "raw"),
+    }
+
+    videos = pd.read_csv(output / "results/table3.csv")
+    assert videos.groupby("protocol").size().to_dict() == {"5-1": 12, "10-10": 12}
+    assert videos[["ce", "mse"]].notna().all(axis=None) and videos.test_set.str.contains("not MNIST").all()
 
     done = papermill("benchmark", preset="smoke")
     assert done.returncode == 0, done.stderr[-3000:]
@@ -94,6 +107,22 @@ def test_the_training_notebook_takes_own_data(papermill, checkout, tmp_path):
     assert done.returncode == 0 and "11 sequences for training, 1 for validation" in done.stderr, done.stderr[-3000:]
     (folder,) = (checkout / "runs").iterdir()
     assert {"mse", "accuracy"} <= json.loads((folder / "metrics.json").read_text()).keys()
+
+
+def test_the_training_notebook_takes_moving_mnist_and_names_its_test_set(papermill, checkout, tmp_path):
+    (raw := tmp_path / "digits/MNIST/raw").mkdir(parents=True)
+    for part, pictures in zip(("train", "t10k"), stand_ins(20)):
+        (raw / f"{part}-images-idx3-ubyte").write_bytes(struct.pack(">4i", 2051, *pictures.shape) + pictures.tobytes())
+    settings = {"data": "moving-mnist", "preset": "smoke", "mnist_root": tmp_path / "digits"}
+    done = papermill("train", **settings)
+    assert done.returncode == 0 and "10-10 on 5 videos (generated moving-mnist" in done.stderr, done.stderr[-3000:]
+    assert (checkout / "out.ipynb").read_text("utf-8").count('"image/png"') == 4
+
+    np.save(tmp_path / "digits/mnist_test_seq.npy", np.zeros((20, 3, 64, 64), np.uint8))
+    (folder,) = (checkout / "runs").iterdir()
+    metrics = train(configure(**settings, run_dir=folder)).metrics
+    black = metrics["protocols"]["10-10"]["all black"]
+    assert (metrics["test_set"], black["n"], black["mse"], black["ssim"]) == ("mnist_test_seq.npy", 3, 0, 1)
 
 
 def test_the_tutorial_runs(papermill, checkout):

@@ -19,8 +19,9 @@ from ctxgan.training.run import load_run, read_config
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 SETTINGS = {
-    "context-rnn-gan": ["--features", "hog", "--steps", "400", "--dropout", "0.2"],
-    "reasoner": ["--size", "32", "--steps", "50", "--batch_size", "1"],
+    "context-rnn-gan": "--features hog --steps 400 --dropout 0.2 --validation_problems 5",
+    "reasoner": "--model reasoner --size 32 --steps 50 --batch_size 1 --validation_problems 5",
+    "video": "--model reasoner --data moving-mixed --steps 50 --batch_size 1",
 }
 # Saves after every round, so that a kill is likely to land in a save.
 EAGER = "from ctxgan import train; from ctxgan.training import loop; loop.CHECKPOINT_SECONDS = 0; train.main()"
@@ -33,8 +34,7 @@ def rounds(folder):
 @pytest.mark.parametrize("model", SETTINGS)
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, capsys, model):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    settings, rng = ["--model", model, "--preset", "smoke", "--device", "cpu", *SETTINGS[model]], random.Random(model)
-    settings += ["--test_problems", "5", "--validation_problems", "5"]
+    settings, rng = f"--preset smoke --device cpu --test_problems 5 {SETTINGS[model]}".split(), random.Random(model)
     module = [sys.executable, "-m", "ctxgan.train", *settings, "--run_dir"]
     subprocess.run([*module, whole], check=True)
     for target in (rng.randint(1, 15), rng.randint(20, 35)):
@@ -68,3 +68,28 @@ def test_a_folder_of_format_1_opens_predicts_and_resumes(tmp_path):
     (folder / "weights.safetensors").unlink()
     run = train(read_config(folder))
     assert np.allclose(run.predict(run.encoder.vectors(bars))[0], expected, atol=1e-4)
+
+
+def test_a_reasoner_of_format_1_scores_as_it_did_and_can_be_gone_on_from(tmp_path):
+    figures = np.random.RandomState(0).randint(0, 256, (1, 8, 32, 32)).astype(np.uint8)
+    opinion = load_run(FORMAT_1 / "reasoner", "cpu").consider(figures[:, :5], figures[:, 5:])
+    assert np.allclose(opinion.scores[0], json.loads((FORMAT_1 / "reasoner-scores.json").read_text()), atol=1e-4)
+
+    main(
+        [
+            "--start_from",
+            str(FORMAT_1 / "reasoner"),
+            "--preset",
+            "smoke",
+            "--steps",
+            "1",
+            "--run_dir",
+            str(tmp_path / "on"),
+        ]
+    )
+    # A folder that was fine-tuned from other shipped weights keeps its own shape.
+    saved = json.loads((FORMAT_1 / "reasoner/config.json").read_text())
+    saved["config"]["start_from"] = "shipped"
+    tuned = shutil.copytree(FORMAT_1 / "reasoner", tmp_path / "tuned")
+    (tuned / "config.json").write_text(json.dumps(saved))
+    assert [(each.config.hidden, each.config.eye) for each in map(load_run, (tmp_path / "on", tuned))] == [(8, 1)] * 2

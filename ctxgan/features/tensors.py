@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Tensors', 'save_tensors', 'load_tensors', 'digest', 'cache_file', 'cached']
 
-# %% ../../nbs/features/07_tensors.ipynb #8d58bf38
+# %% ../../nbs/features/07_tensors.ipynb #c2
 import ast
 import hashlib
 from collections.abc import Callable, Mapping
@@ -15,14 +15,14 @@ from importlib.resources import files
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.torch import load, load_file, save
 from torch import Tensor
 
 from ..storage import cache_folder, write_whole
 
 Tensors = Mapping[str, Tensor]
 
-# %% ../../nbs/features/07_tensors.ipynb #1f95a589
+# %% ../../nbs/features/07_tensors.ipynb #c4
 def save_tensors(path: Path, tensors: Tensors) -> None:
     write_whole(
         path, save({name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()})
@@ -43,7 +43,7 @@ def digest(tensors: Tensors) -> str:
         content.update(tensors[name].detach().cpu().contiguous().numpy().tobytes())
     return content.hexdigest()
 
-# %% ../../nbs/features/07_tensors.ipynb #512fa5ba
+# %% ../../nbs/features/07_tensors.ipynb #c6
 @cache
 def _code() -> list[str]:
     """The data and feature code without its comments and layout, and the recipes of the fixed sets."""
@@ -57,10 +57,9 @@ def cache_file(key: object) -> Path:
 
 
 def cached(key: object, compute: Callable[[], Tensors]) -> dict[str, Tensor]:
-    """What `compute` returns, on the CPU: from the cache if it has been computed under this `key` before."""
+    """What `compute` returns, computed once for each `key`. The file is mapped, so only what is used takes memory."""
     path = cache_file(key)
-    with suppress(FileNotFoundError, ValueError):
-        return load_tensors(path)
-    tensors = {name: tensor.cpu() for name, tensor in compute().items()}
-    save_tensors(path, tensors)
-    return tensors
+    with suppress(FileNotFoundError, SafetensorError):
+        return load_file(path)
+    save_tensors(path, compute())
+    return load_file(path)

@@ -76,11 +76,13 @@ class Predictor(Learner):
 def literal_backward(model: Predictor, x: Tensor) -> dict[str, Tensor]:
     """What `model.backward` computes, straight from equations 2, 4 and 5."""
     generator, discriminator, steps = model.generator, model.discriminator, range(1, x.shape[1])
-    assert discriminator is not None and isinstance(generator, RecurrentGenerator)
-    y = generator.literal(x[:, :-1])
+    y = generator.literal(x[:, :-1]) if isinstance(generator, RecurrentGenerator) else generator(x[:, :-1])
+    distance = (x[:, -y.shape[1] :] - y).abs().pow(int(model.p)).sum((1, 2)).mean()
+    if discriminator is None:
+        distance.backward()
+        return {"lp": distance.detach()}
 
     fooled = torch.stack([bce(discriminator(x[:, :t], y[:, t - 1]), 1) for t in steps]).sum()
-    distance = (x[:, 1:] - y).abs().pow(int(model.p)).sum((1, 2)).mean()
     (model.adversarial_weight * fooled + distance).backward()
 
     discriminator.zero_grad()

@@ -39,6 +39,8 @@ def plot_losses(run: AnyRun) -> Figure:
     if "judge" in history:
         groups["cross-entropy over the options"] = {"judge": "judge", "match": "cosine to the drawing"}
         groups["right in training"] = {"accuracy": "judge"}
+    if "motion" in history:
+        groups["surprise at where layers go"] = {"motion": "motion"}
     if "adversarial" in history:
         groups["adversarial losses"] = {"discriminator": "discriminator (eq. 2)", "adversarial": "generator (eq. 4)"}
     if "adversarial_gradient" in history:

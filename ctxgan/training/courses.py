@@ -62,14 +62,16 @@ def _encoder(config: Config, folder: Path, device: torch.device) -> Encoder:
 
 def _paper(config: Config, folder: Path, device: torch.device, share: slice) -> Course:
     encoder = _encoder(config, folder, device)
-    series = training_vectors(encoder).flatten(0, 1).to(device)
+    series = training_vectors(encoder).flatten(0, 1)
+    if processes() == 1:  # several processes leave it in the mapped file, and each takes only its share of a batch
+        series = series.to(device)
     torch.manual_seed(config.seed)
     model = new_model(config, encoder.width).to(device)
 
     def drawn(rounds: Sequence[range]) -> Iterator[Sequence[Tensor]]:
         for _ in chain(*rounds):
             chosen = torch.randint(len(series), (config.batch_size,))[share]
-            yield [encoder.steps(series[chosen.to(device, non_blocking=True)])]
+            yield [encoder.steps(series[chosen.to(series.device, non_blocking=True)].to(device))]
 
     return Course(Run(config, encoder, model), new_optimiser(model), drawn)
 

@@ -80,8 +80,10 @@ def fit(config: Config, folder: Path) -> AnyRun:
     )
     for steps in bar:
         torch.manual_seed(config.seed * 1009 + len(history) + 1)
-        began, reports = time.monotonic(), []
-        for step, batch in zip(steps, supply):
+        began, waiting, reports = time.monotonic(), 0.0, []
+        for step in steps:
+            asked, batch = time.monotonic(), next(supply)
+            waiting += time.monotonic() - asked
             reports.append(update(batch, config.learning_rate * schedule(step, config.steps, config.cooldown)))
         totals = torch.stack([torch.stack([report[name] for report in reports]).mean() for name in reports[0]])
         means = dict(zip(reports[0], averaged(totals).tolist()))
@@ -89,7 +91,7 @@ def fit(config: Config, folder: Path) -> AnyRun:
             raise FloatingPointError(
                 f"The loss is not finite by step {steps.stop}. Lower learning_rate. Any checkpoint in {folder} is kept."
             )
-        history.append({"step": steps.stop, **means, "seconds": time.monotonic() - began})
+        history.append({"step": steps.stop, **means, "seconds": time.monotonic() - began, "data_seconds": waiting})
         bar.set_postfix(lp=f"{means['lp']:.2f}", refresh=False)
         if first and (now := time.monotonic()) - saved_at > CHECKPOINT_SECONDS * max(1, 2 * saving):
             _save(folder, model, optimiser, history)

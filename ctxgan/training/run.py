@@ -124,6 +124,7 @@ class Saved:
 
     def continued(self, series: Figures, steps: int) -> Figures:
         """The next `steps` figures of each series, each drawn from those before it."""
+        long_enough(series)
         drawn = []
         for _ in range(steps):
             drawn.append(self.generate(series[:, -self.remembers :])[:, None])

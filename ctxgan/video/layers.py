@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..reasoner.warps import thicken
 from .bouncing import SIDE, pasted
 
 SPRITE = 32  # pixels across; a place is the frame's pixel under the sprite's middle
@@ -62,54 +63,66 @@ def best_path(scores: Tensor) -> Tensor:
 
 def follow(sprites: Tensor, frames: Tensor, explained: Tensor) -> Tensor:
     """The path of each sprite. Covering bare paper costs twice what covering unexplained ink earns."""
-    return best_path(matches(sprites, (frames - explained).relu_().add_(frames, alpha=2)))
+    # Ink counts only up to the sprites' own brightness, or a dim thing would be followed onto a bright one.
+    level = (
+        (sprites.pow(3).sum((2, 3), True) / (sprites.square().sum((2, 3), True) + 1e-3)).amax(1, True).clamp_min(0.1)
+    )
+    worth = ((frames - explained) / level).clamp_(0, 1).add_((frames / level).clamp_max_(1), alpha=2)
+    return best_path(matches(sprites, worth))
 
 # %% ../../nbs/video/05_layers.ipynb #c8
 class Layers(NamedTuple):
     sprites: Tensor  # (videos, layers, 32, 32)
     places: Tensor  # (videos, layers, frames, 2)
-    gains: Tensor  # (videos, layers): the ink in a frame that only this layer explained when it was found
+    gains: Tensor  # (videos, layers): the ink in a frame that only this layer explains
     still: Tensor  # (videos, 1, 64, 64): what never changes and belongs to no layer
     explained: Tensor  # (videos, frames, 64, 64): all of it together
 
 
-def _guess(frames: Tensor, explained: Tensor) -> tuple[Tensor, Tensor]:
-    """The path of the next layer, and its gain."""
+def _gain(sprites: Tensor, places: Tensor, explained: Tensor) -> Tensor:
+    return (sprites[:, :, None] - windows(explained, places, 1)).relu_().sum((3, 4)).mean(2)
+
+
+def _guess(frames: Tensor, explained: Tensor) -> Tensor:
+    """The path of the next layer."""
     pixels, times = torch.arange(SIDE, device=frames.device), (-1, frames.shape[1] // 2, 0)
     blur, bell = ((pixels[:, None] - pixels) ** 2 / -50).exp(), ((pixels[:SPRITE] - HALF) ** 2 / -160).exp()
-    rest = torch.stack([frames[:, t] - explained[:, t] for t in times], 1).relu_()
+    rest = torch.stack([frames[:, t] - thicken(explained[:, t], 1) for t in times], 1).relu_()
     densest = (blur @ rest @ blur).flatten(2).argmax(2)[:, None]
     seeds = windows(rest, torch.stack([densest // SIDE, densest % SIDE], -1))[:, 0] * bell * bell[:, None]
     places = follow(seeds, frames, explained)
-    added = (common(frames, places)[:, :, None] - windows(explained, places, 1)).relu_()
-    gain, best = added.sum((3, 4)).mean(2).max(1, keepdim=True)
-    return places.take_along_dim(best[..., None, None], 1), gain
+    best = _gain(common(frames, places), places, explained).argmax(1)
+    return places.take_along_dim(best.view(-1, 1, 1, 1), 1)
 
 
-def _settled(frames: Tensor, places: Tensor, gain: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A path moved to its sprite's centre of ink, the sprite, and the layer in each frame."""
-    places = (places + offsets(common(frames, places)).round().long()[:, :, None]).clamp(0, SIDE - 1)
-    sprite = common(frames, places) * (gain > 1.5)[..., None, None]
-    return places, sprite, pasted(sprite[:, 0], places[:, 0] - HALF, HALF)
+def _settled(frames: Tensor, least: Tensor, others: Tensor, places: Tensor) -> tuple[Tensor, ...]:
+    """A path moved to its sprite's centre of ink, the sprite, its gain, and the layer in each frame."""
 
+    def moving(places: Tensor) -> Tensor:
+        sprite = common(frames, places)
+        return sprite * (sprite > windows(least, places, 1).amin(2))
 
+    places = (places + offsets(moving(places)).round().long()[:, :, None]).clamp(0, SIDE - 1)
+    gain = _gain(sprite := moving(places), places, others)
+    sprite = sprite * (gain > 1 + 0.15 * sprite.sum((2, 3)))[..., None, None]
+    return places, sprite, gain, pasted(sprite[:, 0], places[:, 0] - HALF, HALF)
+
+# %% ../../nbs/video/05_layers.ipynb #c9
 @torch.no_grad()
 def find_layers(frames: Tensor, count: int) -> Layers:
     """Up to `count` layers of frames (videos, frames, 64, 64) that are light on dark."""
     with torch.autocast(frames.device.type, enabled=False):
-        found, gains, before = [], [], [frames.amin(1, keepdim=True).expand_as(frames)]
+        least = frames.amin(1, keepdim=True).expand_as(frames)
+        found, before = [], [least]
         for _ in range(count):
-            places, gain = _guess(frames, before[-1])
-            found.append(_settled(frames, places, gain))
-            gains.append(gain)
-            before.append(before[-1].maximum(found[-1][2]))
+            found.append(_settled(frames, least, before[-1], _guess(frames, before[-1])))
+            before.append(before[-1].maximum(found[-1][-1]))
         after = torch.zeros_like(frames)
         for k in reversed(range(count)):
-            (places, sprite, _), others = found[k], before[k].maximum(after)
+            (places, sprite, *_), others = found[k], before[k].maximum(after)
             hint = sprite + windows((frames - others).relu_(), places).mean(2) / 2
-            found[k] = _settled(frames, follow(hint, frames, others), gains[k])
-            after = after.maximum(found[k][2])
-        places, sprites = (torch.cat([each[part] for each in found], 1) for part in (0, 1))
-        least = before[0][:, :1]
-        still = least * (least > after.amin(1, keepdim=True) + 0.02)
-        return Layers(sprites, places, torch.cat(gains, 1), still, after.maximum(still))
+            found[k] = _settled(frames, least, others, follow(hint, frames, others))
+            after = after.maximum(found[k][-1])
+        places, sprites, gains = (torch.cat([each[part] for each in found], 1) for part in range(3))
+        still = least[:, :1] * (least[:, :1] > after.amin(1, keepdim=True) + 0.02)
+        return Layers(sprites, places, gains, still, after.maximum(still))
