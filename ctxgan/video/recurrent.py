@@ -16,32 +16,34 @@ from ..models.learner import Losses
 from ..models.predictor import MODELS, Norm, Predictor
 from .bouncing import SIDE
 from .forecaster import Forecaster, frame_error
+from .painter import Residual
 
 # %% ../../nbs/video/10_recurrent.ipynb #c4
 class Framed(nn.Module):
-    """A generator of features, made a generator of flat frames."""
+    """A generator of features, made a generator of flat frames. The features of a frame are a grid of vectors."""
 
     def __init__(self, model: str, features: str, hidden: int, layers: int, dropout: float) -> None:
         super().__init__()
-        self.encode, self.decode, width = nn.Sequential(), nn.Sequential(), SIDE * SIDE
+        few, width, side = max(2, hidden // 4), SIDE * SIDE, 1
+        self.encode, self.decode = nn.Sequential(nn.Unflatten(1, (width, 1, 1))), nn.Sequential()
         if features == "shallow":
-            few, many = max(4, hidden // 16), max(8, hidden // 8)
-            width = 16 * many
+            width, side = 2 * few, 8
             self.encode = nn.Sequential(
                 nn.Unflatten(1, (1, SIDE, SIDE)), nn.PixelUnshuffle(4), nn.Conv2d(16, few, 3, 1, 1), nn.ReLU(),
-                nn.Conv2d(few, many, 4, 2, 1), nn.ReLU(), nn.Conv2d(many, many, 4, 2, 1),
-                nn.Flatten(), nn.LayerNorm(width),
+                nn.Conv2d(few, width, 4, 2, 1), Residual(width), nn.GroupNorm(1, width),
             )  # fmt: skip
             self.decode = nn.Sequential(
-                nn.LayerNorm(width), nn.Unflatten(1, (many, 4, 4)), nn.ConvTranspose2d(many, many, 4, 2, 1), nn.ReLU(),
-                nn.ConvTranspose2d(many, few, 4, 2, 1), nn.ReLU(), nn.Conv2d(few, 16, 3, 1, 1),
-                nn.PixelShuffle(4), nn.Flatten(),
+                nn.GroupNorm(1, width), Residual(width), nn.ReLU(), nn.ConvTranspose2d(width, few, 4, 2, 1),
+                Residual(few), nn.ReLU(), nn.Conv2d(few, 16, 1), nn.PixelShuffle(4),
             )  # fmt: skip
+        self.place = nn.Parameter(torch.zeros(width, side, side))
         self.core = MODELS[model].generator(width, hidden, layers, dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.core(self.encode(x.flatten(0, 1)).unflatten(0, x.shape[:2]))
-        return (self.decode(y.flatten(0, 1)).float() - 3).sigmoid().view_as(x)  # it starts at about the mean grey
+        grids = (self.encode(x.flatten(0, 1)) + self.place).unflatten(0, x.shape[:2]).permute(0, 3, 4, 1, 2)
+        y = self.core(grids.flatten(0, 2)).unflatten(0, grids.shape[:3]).permute(0, 3, 1, 2, 4).flatten(0, 1)
+        logits = self.decode(y.permute(0, 3, 1, 2)).float().reshape_as(x)
+        return (logits - 3).sigmoid()  # it starts at about the mean grey
 
 
 class FramePredictor(Forecaster):
