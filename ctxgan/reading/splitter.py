@@ -138,8 +138,21 @@ def _bare_queries(boxes: list[Box], queries: list[Box]) -> dict[Box, str]:
     return blanks
 
 
+def _lone_line(rows: list[Row]) -> Box | None:
+    """The first option, if it stands beside the series and is the page's only figure that is just an upright line."""
+    lines = [part for row in rows for part in row.parts if part.width < 4 + 0.03 * part.height]
+    beside = len(rows) > 1 and rows[1].parts[0].left > rows[0].parts[-1].right
+    return lines[0] if beside and lines == rows[1].parts[:1] else None
+
+
 def _lattice(page: Page, signs: Signs, figures: int | None, options: int | None) -> Split:
     rows = find_rows(signs, figures, options)
+    if options is None and not signs.labels and (line := _lone_line(rows)):
+        if sum(len(row.cells) for row in rows[1:]) < 6:
+            raise Unreadable("its layout is ambiguous: the line before the options could be one of them")
+        rest = signs.rest.copy()
+        rest[line.grown(1).pixels] = False
+        return _lattice(page, signs._replace(rest=rest, dividers=[*signs.dividers, line]), figures, options)
     cells, groups = [list(row.cells) for row in rows], _groups(page, signs, rows)
     if figures == 0:
         return Split([], groups)

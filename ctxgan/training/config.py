@@ -134,6 +134,7 @@ class Config(_Numbers):
     def identity(self) -> dict[str, Any]:
         """The settings that make one run differ from another: not where it runs, nor what else it is scored on."""
         implied = ["axes"] * (not self.own_data) + ["task"] * (self.task == "diagrams")
+        implied += ["validation_problems"] * (self.data in VIDEOS)
         places = {"run_dir", "device", "human_study", "mnist_root"}
         return self.model_dump(exclude={*places, *implied, *unused(self.task, self.model)})
 

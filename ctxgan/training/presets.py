@@ -51,7 +51,7 @@ REASONER_PRESETS: dict[str, dict[str, Any]] = {
 _VIDEO = {"features": "raw", "loss": "l2", "dropout": 0.0, "precision": "auto", "horizon": 10}
 _VIDEO_NAMES = ("hidden", "layers", "steps", "batch_size", "learning_rate")
 _VIDEO_SIZES = {
-    "recurrent": {"quick": (96, 1, 1200, 8, 4e-3), "paper": (192, 2, 2000, 64, 2e-3)},
+    "recurrent": {"quick": (96, 1, 1100, 8, 4e-3), "paper": (192, 2, 2000, 64, 2e-3)},
     "lstm": {"quick": (256, 1, 1200, 32, 3e-3), "paper": (1024, 2, 3000, 512, 1e-3)},
     "conv-lstm": {"quick": (16, 1, 1200, 8, 1e-2), "paper": (64, 3, 4000, 64, 1e-2)},
     "reasoner": {"quick": (128, 3, 1800, 8, 6e-3), "paper": (192, 6, 6000, 256, 6e-3)},
@@ -105,4 +105,4 @@ def unused(task: str, model: str) -> set[str]:
         if model == "reasoner"
         else _GOING_ON | {"objects"} | (_GAN | {"adversarial_weight"} if model in LSTMS else set())
     )
-    return _VECTORS | _TOKENS | {"validation_problems", "unbalanced_problems", "human_study"} | own
+    return _VECTORS | _TOKENS | {"unbalanced_problems", "human_study"} | own
