@@ -34,8 +34,8 @@ ROWS: dict[str, dict[str, Any]] = {
 }
 VARIATIONS: dict[str, dict[str, Any]] = {
     "Context-RNN-GAN, raw pixels": {"model": "context-rnn-gan", "features": "raw"},
-    "reasoner, short": {"model": "reasoner", "share": 0.1},
-    "reasoner, short, no adversarial loss": {"model": "reasoner", "share": 0.1, "adversarial_weight": 0},
+    "reasoner, short": {"model": "reasoner", "share": 0.06},
+    "reasoner, short, no adversarial loss": {"model": "reasoner", "share": 0.06, "adversarial_weight": 0},
 }
 
 

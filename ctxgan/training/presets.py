@@ -51,10 +51,10 @@ REASONER_PRESETS: dict[str, dict[str, Any]] = {
 _VIDEO = {"features": "raw", "loss": "l2", "dropout": 0.0, "precision": "auto", "horizon": 10}
 _VIDEO_NAMES = ("hidden", "layers", "steps", "batch_size", "learning_rate")
 _VIDEO_SIZES = {
-    "recurrent": {"quick": (96, 1, 1100, 8, 4e-3), "paper": (192, 2, 2000, 64, 2e-3)},
-    "lstm": {"quick": (256, 1, 1200, 32, 3e-3), "paper": (1024, 2, 3000, 512, 1e-3)},
-    "conv-lstm": {"quick": (16, 1, 1200, 8, 1e-2), "paper": (64, 3, 4000, 64, 1e-2)},
-    "reasoner": {"quick": (128, 3, 1800, 8, 6e-3), "paper": (192, 6, 6000, 256, 6e-3)},
+    "recurrent": {"quick": (96, 1, 1100, 8, 4e-3), "paper": (128, 1, 3500, 8, 3e-3)},
+    "lstm": {"quick": (256, 1, 1200, 32, 3e-3), "paper": (512, 1, 2000, 32, 2e-3)},
+    "conv-lstm": {"quick": (16, 1, 1200, 8, 1e-2), "paper": (24, 2, 3500, 4, 1e-2)},
+    "reasoner": {"quick": (128, 3, 1800, 8, 6e-3), "paper": (128, 4, 7000, 16, 6e-3)},
 }
 
 
@@ -62,7 +62,7 @@ def _on_video(model: str, preset: str) -> dict[str, Any]:
     full, family = preset == "paper", model if model in _VIDEO_SIZES else "recurrent"
     values = _VIDEO | dict(zip(_VIDEO_NAMES, _VIDEO_SIZES[family]["paper" if full else "quick"]))
     own: dict[str, dict[str, Any]] = {
-        "recurrent": {"features": "shallow", "horizon": 1 if full else 10},
+        "recurrent": {"features": "shallow", "horizon": 1 if full else 10, "discriminator_hidden": 128},
         "lstm": {"loss": "bce"},
         "reasoner": {"objects": 4 if full else 3, "adversarial_weight": 0.005},
     }

@@ -6,7 +6,7 @@
 __all__ = ['Framed', 'FramePredictor']
 
 # %% ../../nbs/video/10_recurrent.ipynb #c2
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from ..models.predictor import MODELS, Norm, Predictor
 from .bouncing import SIDE
 from .forecaster import Forecaster, frame_error
 from .painter import Residual
+from .supply import SEEN
 
 # %% ../../nbs/video/10_recurrent.ipynb #c4
 class Framed(nn.Module):
@@ -39,9 +40,9 @@ class Framed(nn.Module):
         self.place = nn.Parameter(torch.zeros(width, side, side))
         self.core = MODELS[model].generator(width, hidden, layers, dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, core: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         grids = (self.encode(x.flatten(0, 1)) + self.place).unflatten(0, x.shape[:2]).permute(0, 3, 4, 1, 2)
-        y = self.core(grids.flatten(0, 2)).unflatten(0, grids.shape[:3]).permute(0, 3, 1, 2, 4).flatten(0, 1)
+        y = (core or self.core)(grids.flatten(0, 2)).unflatten(0, grids.shape[:3]).permute(0, 3, 1, 2, 4).flatten(0, 1)
         logits = self.decode(y.permute(0, 3, 1, 2)).float().reshape_as(x)
         return (logits - 3).sigmoid()  # it starts at about the mean grey
 
@@ -62,6 +63,21 @@ class FramePredictor(Forecaster):
 
     def ahead(self, seen: Tensor, steps: int) -> Tensor:
         return self._generated(seen, steps)[:, -steps:].unflatten(2, (SIDE, SIDE))
+
+    @torch.no_grad()
+    def forecast(self, seen: Tensor, steps: int) -> Tensor:
+        if self.horizon > 1:
+            return super().forecast(seen, steps)
+        framed, state, frames = self.players.generator, None, [seen[:, -SEEN:].flatten(2)]
+
+        def onward(x: Tensor) -> Tensor:  # the GRU keeps its state, so no frame is read twice
+            nonlocal state
+            states, state = framed.get_submodule("core.gru")(x, state)
+            return framed.get_submodule("core.read_out")(states)
+
+        for _ in range(steps):
+            frames.append(framed(frames[-1], onward)[:, -1:])
+        return torch.cat(frames[1:], 1).unflatten(2, (SIDE, SIDE))
 
     def losses(self, batch: Sequence[Tensor]) -> tuple[Tensor, Losses]:
         seen, future = batch
