@@ -47,7 +47,7 @@ def video_runs(study: Study, mnist_root: str | None, rows: Mapping[str, Mapping[
         "device": study.device,
         "mnist_root": mnist_root,
     }
-    shared |= {"test_problems": 200} if study.preset == "quick" else {}
+    shared |= {"test_problems": {"quick": 200, "paper": None if rows.keys() & ROWS else 1000}.get(study.preset)}
 
     def config(share: float = 1, **settings: Any) -> Config:
         steps = configure(**shared | settings).steps * share / (8 if study.preset == "quick" else 1)
