@@ -71,7 +71,7 @@ def train(config: Config) -> AnyRun:
         write_json(folder / "metrics.json", cost | earlier | metrics | {"sets": earlier["sets"] | metrics["sets"]})
     return run
 
-
+# %% ../nbs/evaluation/04_train.ipynb #c5
 def summary(run: AnyRun) -> str:
     """A run's scores in a few lines."""
     lines = [f"{run.config.model} on {run.config.features} features, in {run.config.folder}"]
@@ -103,7 +103,7 @@ def summary(run: AnyRun) -> str:
         )
     return "\n".join(lines)
 
-# %% ../nbs/evaluation/04_train.ipynb #c6
+# %% ../nbs/evaluation/04_train.ipynb #c7
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m ctxgan.train", description=train.__doc__, allow_abbrev=False)
     for name, field in Config.model_fields.items():

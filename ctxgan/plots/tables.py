@@ -60,7 +60,7 @@ def plot_rows(table: pd.DataFrame, label: str, title: str) -> Figure:
     axis.set_title(title)
     return figure
 
-
+# %% ../../nbs/plots/03_tables.ipynb #c4
 def plot_speed(table: pd.DataFrame) -> Figure:
     """Each task's speed-up over its baseline on each device, with its quartiles."""
     figure, (axis,) = panels(1, 7, 1.2 + 0.25 * table.task.nunique())

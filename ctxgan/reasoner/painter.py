@@ -64,7 +64,7 @@ def flowed(ink: Tensor, flow: Tensor, beyond: str = "zeros") -> Tensor:
     grid = centres(ink.shape[-1], ink.device).view(smooth.shape[1:]) + smooth
     return F.grid_sample(ink, grid.to(ink.dtype), padding_mode=beyond, align_corners=False)
 
-
+# %% ../../nbs/reasoner/05_painter.ipynb #c6
 class Painter(nn.Module):
     def __init__(self, width: int, gating: int = 24) -> None:
         super().__init__()
