@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import skimage as ski
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..data.synthetic import questions
 from ..evaluation.frames import frame_errors
@@ -66,15 +66,23 @@ def race(name: str, literal: Task, tuned: Task, device: torch.device, repeats: i
     return row | memory | {"repeats": repeats, "seed": 0, "hardware": hardware(device)}
 
 # %% ../../nbs/studies/06_speed.ipynb #c8
+class _Products(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.overloadpacket.__name__ in ("mm", "addmm", "addmm_"):
+            self.count += args[-2].numel() * args[-1].shape[1]
+        return func(*args, **(kwargs or {}))
+
+
 def fewer_products(model: str, width: int) -> float:
-    """How many times fewer multiplications the tuned step's matrix products take. It bounds the gain in float32."""
-    built, x, counts = build_model(model, width), torch.zeros(1, 5, width), []
-    in_place = {torch.ops.aten.addmm_: lambda _, a, b, **rest: 2 * a[0] * a[1] * b[1]}
-    for backward in (lambda: literal_backward(built, x), lambda: built.backward([x])):
-        with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
-            backward()
-        counts.append(counter.get_total_flops())
-    return counts[0] / counts[1]
+    """How many times fewer multiplications the tuned step's matrix products take than the literal step's."""
+    built, x = build_model(model, width), torch.zeros(2, 5, width)
+    with _Products() as literal:
+        literal_backward(built, x)
+    with _Products() as tuned:
+        built.backward([x])
+    return literal.count / tuned.count
 
 
 def race_step(model: str, width: int, device: torch.device, repeats: int, batch: int = 64) -> dict[str, Any]:
