@@ -31,8 +31,8 @@ def baselines(videos: Videos) -> dict[str, Guess]:
     }
 
 
-def _summary(parts: list[dict[str, Tensor]]) -> dict[str, Any]:
-    errors = {name: torch.cat([part[name] for part in parts]).cpu().double() for name in parts[0]}
+def _summary(parts: list[dict[str, list]]) -> dict[str, Any]:
+    errors = {name: torch.tensor([row for part in parts for row in part[name]]).double() for name in parts[0]}
     summary: dict[str, Any] = {"n": len(errors["mse"]), "mse_by_frame": errors["mse"].mean(0).tolist()}
     for name, values in errors.items():
         mean, reach = values.mean().item(), 1.96 * values.mean(1).std().item() / len(values) ** 0.5
@@ -48,7 +48,9 @@ def score_videos(guesses: Mapping[str, Guess], videos: Videos, n: int) -> dict[s
             truth = frames[:, seen : seen + steps]
             drawn = {name: guess(frames[:, :seen], steps) for name, guess in guesses.items()} | {"perfect": truth}
             for name, each in drawn.items():
-                found[protocol].setdefault(name, []).append(frame_errors(each, truth))
+                # As lists: many small tensors, kept between large ones, would stop the heap from shrinking.
+                errors = {measure: values.tolist() for measure, values in frame_errors(each, truth).items()}
+                found[protocol].setdefault(name, []).append(errors)
     return {protocol: {name: _summary(parts) for name, parts in own.items()} for protocol, own in found.items()}
 
 # %% ../../nbs/evaluation/08_videos.ipynb #c8
