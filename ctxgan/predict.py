@@ -57,7 +57,7 @@ def _enlarged(drawn: Figures, last: Figures) -> Figures:
         )
 
     detail = last - large(small)
-    frames = (large(each) + detail * large(still) for each, still in zip(drawn, np.exp(-((change / 12) ** 2))))
+    frames = (large(each) + detail * large(still) for each, still in zip(drawn, np.exp(-((change / 24) ** 4))))
     return np.stack([each.round().clip(0, 255).astype(np.uint8) for each in frames])
 
 
