@@ -212,7 +212,7 @@ def configure(**given: Any) -> Config:
     if "start_from" in given:
         with suppress(OSError, ValueError, KeyError, TypeError):  # opening its weights says what is wrong
             saved = json.loads((run_folder(given["start_from"]) / "config.json").read_bytes())["config"]
-            given = {name: saved[name] for name in SHAPE[1:] if name in saved} | given
+            given = {"task": "diagrams"} | {name: saved[name] for name in SHAPE[1:] if name in saved} | given
         given = {"model": "reasoner"} | given
     return checked(**given)
 

@@ -18,7 +18,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..data.problem import Figures
-from ..reading.files import existing
 from ..storage import cache_folder
 
 # %% ../../nbs/video/01_digits.ipynb #c4
@@ -77,5 +76,6 @@ def _downloaded() -> Path:
 
 
 def load_digits(root: str | Path | None) -> Digits:
-    folder = existing(root) if root else _downloaded()
+    if not (folder := Path(root).expanduser() if root else _downloaded()).exists():
+        raise FileNotFoundError(f"{folder} does not exist. Give the folder of MNIST's files as mnist_root.")
     return Digits(_pictures(folder, "train"), _pictures(folder, "t10k"), _find(folder, "mnist_test_seq.npy"))
