@@ -75,11 +75,11 @@ def plot_horizon(runs: Mapping[str, Saved]) -> Figure:
     """The error of each of the ten frames ahead, beside the baselines."""
     figure, (axis,) = panels(1, 7.5, 3.8)
     frames, scores = range(1, 11), {}
-    for (label, run), colour in zip(runs.items(), sns.color_palette("colorblind")):
+    for (label, run), colour in zip(reversed(runs.items()), sns.color_palette("colorblind")):
         scores = run.metrics["protocols"]["10-10"]
         axis.plot(frames, scores.pop(run.config.model)["mse_by_frame"], "o-", markersize=3, color=colour, label=label)
     for name, style in zip(scores, (":", "--", "-.")):
-        axis.plot(frames, scores[name]["mse_by_frame"], style, color="grey", label=name)
+        axis.plot(frames, scores[name]["mse_by_frame"], style, color="black", linewidth=1, label=name)
     axis.set(xlabel="frames ahead", ylabel="MSE, summed over a frame", ylim=(0, None), xticks=frames)
     figure.legend(loc="outside right center", frameon=False)
     return figure
@@ -89,5 +89,5 @@ def plot_race(curves: pd.DataFrame) -> Figure:
     figure, (axis,) = panels(1, 6, 3.6)
     sns.lineplot(curves, x="seconds", y="mse", hue="label", marker="o", markersize=4, palette="colorblind", ax=axis)
     axis.set(xscale="log", ylim=(0, None), xlabel="seconds of training", ylabel="MSE on fresh training videos")
-    axis.legend(frameon=False)
+    axis.legend(frameon=False, loc="lower left")
     return figure
