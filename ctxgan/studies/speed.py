@@ -7,7 +7,6 @@ __all__ = ['Task', 'seconds_of', 'megabytes_of', 'race', 'fewer_products', 'race
 
 # %% ../../nbs/studies/06_speed.ipynb #c2
 import copy
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,7 +23,7 @@ from ..evaluation.frames import frame_errors
 from ..features.pixels import HOG
 from ..models.predictor import build_model, literal_backward
 from ..training.courses import new_optimiser
-from ..training.machine import hardware, uses_bfloat16
+from ..training.machine import hardware, peak_gigabytes, uses_bfloat16
 from ..training.step import Step
 from ..video.bouncing import bouncing, literal_video
 from ..video.digits import stand_ins
@@ -41,19 +40,16 @@ def seconds_of(task: Task) -> float:
 
 
 def megabytes_of(task: Task, device: torch.device) -> float | None:
-    def peak() -> float:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
-
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         task()
         return (torch.cuda.max_memory_allocated(device) - before) / 1e6
-    with suppress(OSError, IndexError):
+    with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # this process's peak starts afresh
-        held = peak()
+        held = peak_gigabytes() or 0
         task()
-        return (peak() - held) / 1e6
+        return 1000 * ((peak_gigabytes() or 0) - held)
     return None
 
 

@@ -54,11 +54,13 @@ def hardware(device: torch.device | None = None) -> str:
 
 def peak_gigabytes() -> float | None:
     """The most memory that this process has held, where the system tells."""
-    if sys.platform == "win32":
-        return None
-    import resource
+    if sys.platform == "darwin":
+        import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    with suppress(OSError, IndexError):  # on Linux, getrusage would count the parent's memory too
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+    return None
 
 
 def provenance() -> dict[str, object]:
