@@ -75,7 +75,7 @@ def plot_horizon(runs: Mapping[str, Saved]) -> Figure:
     """The error of each of the ten frames ahead, beside the baselines."""
     figure, (axis,) = panels(1, 7.5, 3.8)
     frames, scores = range(1, 11), {}
-    for (label, run), colour in zip(reversed(runs.items()), sns.color_palette("colorblind")):
+    for (label, run), colour in zip(list(runs.items())[::-1], sns.color_palette("colorblind")):
         scores = run.metrics["protocols"]["10-10"]
         axis.plot(frames, scores.pop(run.config.model)["mse_by_frame"], "o-", markersize=3, color=colour, label=label)
     for name, style in zip(scores, (":", "--", "-.")):
