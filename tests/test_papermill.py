@@ -136,7 +136,7 @@ def test_the_tutorial_runs(papermill, checkout):
     ("notebook", "parameters", "message"),
     [
         ("train", {"featurs": "hog"}, "Did you mean 'features'?"),
-        ("train", {"model": "lstm"}, "choose from context-rnn-gan, rnn-gan, rnn, feedforward"),
+        ("train", {"model": "gru"}, "choose from context-rnn-gan, rnn-gan, rnn, feedforward"),
         ("solve", {"problme": "puzzle.png"}, "Did you mean 'problem'?"),
         ("reproduce", {"only": "table9"}, "choose from table2"),
         ("reproduce", {"prest": "smoke"}, "Did you mean 'preset'?"),
