@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from ctxgan.data.problem import Problem
 from ctxgan.solve import solve
 from ctxgan.train import main, train
+from ctxgan.training.config import configure
 from ctxgan.training.run import load_run, read_config
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -25,6 +27,12 @@ SETTINGS = {
 }
 # Saves after every round, so that a kill is likely to land in a save.
 EAGER = "from ctxgan import train; from ctxgan.training import loop; loop.CHECKPOINT_SECONDS = 0; train.main()"
+
+
+def saved_settings(folder):
+    """The settings that a user would type again to resume a folder."""
+    saved = json.loads((folder / "config.json").read_text())["config"]
+    return {name: value for name, value in saved.items() if value is not None} | {"run_dir": folder, "device": "cpu"}
 
 
 def rounds(folder):
@@ -68,6 +76,31 @@ def test_a_folder_of_format_1_opens_predicts_and_resumes(tmp_path):
     (folder / "weights.safetensors").unlink()
     run = train(read_config(folder))
     assert np.allclose(run.predict(run.encoder.vectors(bars))[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["video-reasoner", "video-conv-lstm", "video-context-rnn-gan"])
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_video_run_of_format_1_predicts_as_it_did(tmp_path, name, finished):
+    folder = shutil.copytree(FORMAT_1 / name, tmp_path / name)
+    frames = torch.zeros(1, 6, 64, 64)
+    for t in range(6):
+        frames[0, t, 20:30, 8 + 3 * t : 22 + 3 * t] = 1
+    if not finished:
+        (folder / "weights.safetensors").unlink()
+        main([f"--{key}={value}" for key, value in saved_settings(folder).items()])
+    forecast = load_run(folder, "cpu").model.forecast(frames, 2)[0, :, ::4, ::4]
+    assert np.allclose(forecast, np.load(FORMAT_1 / "forecasts.npz")[name], atol=1e-4)
+
+
+def test_a_reasoners_checkpoint_of_format_1_resumes_to_the_same_end(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "reasoner-checkpoint", tmp_path / "run")
+    expected = json.loads((FORMAT_1 / "reasoner-checkpoint.json").read_text())
+    before = pd.read_csv(folder / "history.csv")
+    run = train(configure(**saved_settings(folder)))
+    pd.testing.assert_frame_equal(run.history[: len(before)], before)
+    assert np.allclose(run.history.judge, expected["judge"], atol=1e-2)
+    figures = np.random.RandomState(0).randint(0, 256, (1, 8, 32, 32)).astype(np.uint8)
+    assert np.allclose(run.consider(figures[:, :5], figures[:, 5:]).scores[0], expected["scores"], atol=1e-2)
 
 
 def test_a_reasoner_of_format_1_scores_as_it_did_and_can_be_gone_on_from(tmp_path):
