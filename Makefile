@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+UV := .uv/bin/uv
 
-.PHONY: train test lint lab
+.PHONY: train test lint lab constraints
 
 train: .venv/installed
 	"$(BIN)/papermill" nbs/train.ipynb out.ipynb -p features siamese
@@ -19,7 +20,18 @@ lint: .venv/installed
 lab: .venv/installed
 	"$(BIN)/jupyter" lab nbs/index.ipynb
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	"$(BIN)/pip" install --editable ".[dev]"
+# Move every pinned version to the latest release that installs.
+constraints: | $(UV)
+	$(UV) pip compile pyproject.toml --extra dev --universal --upgrade --no-header --no-annotate --quiet --output-file constraints.txt
+
+# Any python3 can fetch uv, and uv finds or fetches the Python that .python-version names.
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet uv
+
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --clear .venv
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
+	$(UV) pip install --python .venv --constraint constraints.txt --editable ".[dev]"
 	touch $@

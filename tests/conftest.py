@@ -23,7 +23,8 @@ def checkout(tmp_path):
     copy = tmp_path / "checkout"
     for folder in ("nbs", "results", "figures"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("runs", ".*"))
-    shutil.copy(ROOT / "settings.ini", copy)
+    for name in ("settings.ini", "pyproject.toml"):
+        shutil.copy(ROOT / name, copy)
     return copy
 
 

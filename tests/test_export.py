@@ -3,6 +3,7 @@
 import ast
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import papermill
@@ -35,12 +36,28 @@ LAYERS = [
 
 
 def modules(folder):
-    return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in folder.rglob("*.py")}
+    """Each module's source. nbdev's index of symbols is left out, as it is from git."""
+    paths = (path for path in folder.rglob("*.py") if path.name != "_modidx.py")
+    return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in paths}
 
 
 def test_a_fresh_export_equals_the_package(checkout):
+    (checkout / "ctxgan").mkdir()
+    (ROOT / "ctxgan/__init__.py").copy_into(checkout / "ctxgan")  # it holds the version
     subprocess.run(["nbdev_export"], cwd=checkout, check=True)
     assert modules(checkout / "ctxgan") == modules(ROOT / "ctxgan"), "Run nbdev_export, and delete orphan modules."
+
+
+def test_nbdev_test_takes_arguments_and_reports_a_failure(checkout):
+    notebook = checkout / "nbs/storage.ipynb"
+    subprocess.run(["nbdev_test", notebook], cwd=checkout, check=True)
+    notebook.write_text(notebook.read_text("utf-8").replace("assert ", "assert not "), "utf-8")
+    assert subprocess.run(["nbdev_test", notebook], cwd=checkout, capture_output=True).returncode == 1
+
+
+def test_the_package_imports_from_above_a_clone_of_its_name(tmp_path):
+    (tmp_path / "ctxgan/nbs").mkdir(parents=True)
+    subprocess.run([sys.executable, "-c", "from ctxgan import __version__, storage"], cwd=tmp_path, check=True)
 
 
 def test_no_import_points_backwards():

@@ -33,7 +33,7 @@ class Mark(NamedTuple):
     fill: str = "none"
     stroke: str = "thin"
 
-    def moved(self, at: complex, scale: complex, mirrored: bool = False) -> "Mark":
+    def moved(self, at: complex, scale: complex, mirrored: bool = False) -> Mark:
         """This mark, with the same kind of map applied on top."""
         own_at, own_scale = (-self.at.conjugate(), self.scale.conjugate()) if mirrored else (self.at, self.scale)
         return Mark(

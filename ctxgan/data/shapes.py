@@ -79,7 +79,7 @@ class Shape:
         """Whether the left-right mirror image clearly differs."""
         return self.distance(-self.outline.conj()) > 0.3
 
-    def fitted(self) -> "Shape":
+    def fitted(self) -> Shape:
         """This shape, centred and scaled to fill the unit disc."""
         points = np.concatenate(self.bodies + self.lines + self.solids)
         centre = complex(points.real.min() + points.real.max(), points.imag.min() + points.imag.max()) / 2

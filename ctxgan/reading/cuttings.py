@@ -45,7 +45,8 @@ def _is_dark(grey: Figures) -> bool:
 
 
 def _centred(pictures: Sequence[Figures]) -> Figures:
-    height, width = np.max([picture.shape for picture in pictures], axis=0)
+    height = max(picture.shape[0] for picture in pictures)
+    width = max(picture.shape[1] for picture in pictures)
     panels = np.full((len(pictures), height, width), 255, np.uint8)
     for panel, picture in zip(panels, pictures):
         panel[(height - picture.shape[0]) // 2 :, (width - picture.shape[1]) // 2 :][

@@ -43,10 +43,10 @@ def _blocks(mark: Mask, top: int, left: int) -> Iterator[Box]:
         both = np.flatnonzero(ends[0] & ends[1] if last - first == rows[1] - rows[0] else max(ends, key=np.sum))
         start, stop = columns
         if len(both):
-            start, stop = (
-                both[0] if start - both[0] > 2 * near else start,
-                both[-1] + 1 if both[-1] - stop > 2 * near else stop,
-            )
+            if start - both[0] > 2 * near:
+                start = int(both[0])
+            if both[-1] - stop > 2 * near:
+                stop = int(both[-1]) + 1
         if stop - start >= SMALLEST:
             yield Box(top + first, left + int(start), top + last, left + int(stop))
     for start, stop in ((0, first), (last, len(mark))):
@@ -114,7 +114,8 @@ def _wall(ink: Mask, box: Box) -> tuple[float, float, float, float]:
         inner += 1
     while outer > 0 and profile[outer - 1] > 0.6 * cover:
         outer -= 1
-    return cover, profile[max(0, outer - 2)], depths[inner] + 1 if inner + 1 < len(profile) else np.nan, _SLOPES[slope]
+    depth = float(depths[inner] + 1) if inner + 1 < len(profile) else np.nan
+    return cover, profile[max(0, outer - 2)], depth, _SLOPES[int(slope)]
 
 
 def walls_of(ink: Mask, box: Box) -> NDArray[np.float64]:

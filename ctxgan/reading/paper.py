@@ -51,10 +51,10 @@ class Box(NamedTuple):
     def pixels(self) -> tuple[slice, slice]:
         return slice(max(self.top, 0), max(self.bottom, 0)), slice(max(self.left, 0), max(self.right, 0))
 
-    def grown(self, by: float) -> "Box":
+    def grown(self, by: float) -> Box:
         return Box(self.top - round(by), self.left - round(by), self.bottom + round(by), self.right + round(by))
 
-    def holds(self, other: "Box") -> bool:
+    def holds(self, other: Box) -> bool:
         """Whether the centre of `other` is in this box."""
         return self.top <= other.y < self.bottom and self.left <= other.x < self.right
 

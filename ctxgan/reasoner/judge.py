@@ -24,7 +24,7 @@ class History(NamedTuple):
     cells: Tensor  # (problems, 64, width): each cell's tokens through time, after attention
     layers: Layers
 
-    def first(self, n: int) -> "History":
+    def first(self, n: int) -> History:
         """The same for the first `n` problems."""
         return History(
             Seen(*(each[:n] for each in self.seen)), self.cells[:n], Layers(*(each[:n] for each in self.layers))
