@@ -22,7 +22,16 @@ from .training.config import Config, configure
 from .training.courses import generated_videos
 from .training.loop import fit
 from .training.machine import hardware, peak_gigabytes, pick_device
-from .training.run import AnyRun, VideoRun, claim, load_run, remember_data, starting_weights, write_json
+from ctxgan.training.run import (
+    AnyRun,
+    VideoRun,
+    claim,
+    load_run,
+    remember_data,
+    remember_start,
+    starting_weights,
+    write_json,
+)
 from .training.together import joined, processes, rank, wait
 from .video.supply import VIDEOS
 
@@ -47,8 +56,10 @@ def train(config: Config) -> AnyRun:
     if not (config.folder / "state.safetensors").exists():
         starting_weights(config)  # a wrong start_from leaves no folder behind
     with joined(device), nullcontext(config.folder) if rank() else claim(config) as folder:
-        if (data := store or videos) and not rank():
-            remember_data(folder, data.digest)
+        if rank() == 0:
+            remember_start(folder, config)
+            if data := store or videos:
+                remember_data(folder, data.digest)
         wait()
         run = fit(config, folder)
         if rank():

@@ -2,16 +2,21 @@
 
 import errno
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from PIL import Image
+from safetensors.torch import load, save_file
 
 from ctxgan.data.synthetic import problems
+from ctxgan.features.base import to_device
 from ctxgan.reading.pages import Layout, lay_out
 from ctxgan.solve import solve
 from ctxgan.train import train
@@ -70,6 +75,53 @@ def test_a_run_never_goes_on_with_other_data(tmp_path, clips):
     np.save(clips, np.load(clips)[::-1])
     with pytest.raises(ValueError, match="The data have changed"):
         train(config)
+
+
+def test_a_fine_tuned_run_is_not_reused_after_its_start_was_retrained(tmp_path, clips):
+    shared = TINY | {"data": clips, "steps": 1}
+    base = train(configure(**shared, run_dir=tmp_path / "base")).config.folder
+    tuned = configure(**shared, start_from=base, run_dir=tmp_path / "tuned")
+    train(tuned)
+    weights = (tuned.folder / "weights.safetensors").read_bytes()
+    shutil.rmtree(base)
+    train(tuned)  # it does not need a start that is gone
+    train(configure(**shared, seed=1, run_dir=base))
+    with pytest.raises(ValueError, match="weights of start_from = .*base have changed"):
+        train(tuned)
+    assert (tuned.folder / "weights.safetensors").read_bytes() == weights
+
+
+def test_weights_with_nan_give_no_answer(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format-1/reasoner", tmp_path / "run")
+    weights = load((folder / "weights.safetensors").read_bytes())
+    weights["judge.direct.bias"][0] = float("nan")
+    save_file(weights, folder / "weights.safetensors")
+    with pytest.raises(ValueError, match="weights.safetensors is damaged: judge.direct.bias holds NaN"):
+        solve(next(problems(1)), folder)
+
+
+def test_a_run_goes_on_while_a_spreadsheet_holds_its_history(tmp_path, monkeypatch, clips):
+    config = configure(**TINY, data=clips, steps=3, run_dir=tmp_path / "run")
+    replace = Path.replace
+
+    def as_on_windows(source, target):
+        if target.name == "history.csv" and target.exists():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(Path, "replace", as_on_windows)
+        assert train(config).history.step.tolist() == [1, 2, 3]
+    train(config)
+    assert [len(pd.read_csv(path)) for path in config.folder.glob("history*")] == [3]
+
+
+def test_only_an_nvidia_gpu_is_not_waited_for():
+    tensor = mock.Mock()
+    for kind in ("cuda", "mps"):
+        to_device(tensor, torch.device(kind))
+    assert [call.kwargs["non_blocking"] for call in tensor.to.call_args_list] == [True, False]
 
 
 class Trap:

@@ -46,9 +46,10 @@ def choices(seed: int, split: str) -> list[tuple[Recipe, NDArray[np.int64]]]:
     return [((seed, [cells[k] for k in subset]), rank) for subset, rank in zip(subsets, ranks)]
 
 
-def balance(split: str, first_seed: int = 0, series_per_problem: int = 3) -> Iterator[Recipe]:
+def balance(split: str, first_seed: int = 0, series_per_problem: int = 3, stream: int = 0) -> Iterator[Recipe]:
     """An endless balanced set. The answer stands in each place once in every five problems."""
-    rng, usable = Random(f"balance {split}"), filter(None, (choices(seed, split) for seed in count(first_seed)))
+    rng = Random(f"balance {split} {stream}" if stream else f"balance {split}")
+    usable = filter(None, (choices(seed, split) for seed in count(first_seed)))
     excess = None  # how much too often each shortcut has given the answer each rank
     while True:
         for place in rng.sample(range(5), 5):

@@ -10,15 +10,16 @@ import re
 import tarfile
 import tempfile
 import urllib.request
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from shutil import copyfileobj
 
 import numpy as np
 
+from ..cache import cached_folder
 from .pictures import read_figure
 from .problem import Problem
-from ..storage import cache_folder
 
 # %% ../../nbs/data/15_human_study.ipynb #4b86880c
 KEY = "correct_option_numbers.txt"
@@ -76,11 +77,11 @@ _WANTED = re.compile(rf"[^/]+/IQ_EXP/exp/static/exp/((?:Questions|Answers)/admin
 
 def download_human_study(url: str = ARCHIVE) -> Path:
     """The folder in the user's cache that holds the pictures and the key, fetched if it is not there."""
-    folder = cache_folder("human-study") / COMMIT
-    if folder.exists():
-        return folder
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, tempfile.TemporaryFile() as packed:
-        unpacked = Path(scratch, "study")
+    return cached_folder("human-study", COMMIT, partial(_fetch, url))
+
+
+def _fetch(url: str, unpacked: Path) -> None:
+    with tempfile.TemporaryFile() as packed:
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
                 copyfileobj(response, packed)
@@ -93,8 +94,6 @@ def download_human_study(url: str = ARCHIVE) -> Path:
             read_human_study(unpacked)  # only a sound copy enters the cache
         except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
             raise OSError(f"Could not fetch the human study from {url}: {error}. A local copy works too.") from error
-        unpacked.rename(folder)
-    return folder
 
 
 def human_study(source: str | Path) -> dict[str, list[Problem]]:

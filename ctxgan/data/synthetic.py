@@ -15,7 +15,7 @@ from random import Random
 import numpy as np
 from PIL import Image
 
-from .balance import recipes
+from .balance import balance, recipes
 from .options import distinct, grid, pose
 from .problem import Figures, Problem
 from .series import Series
@@ -36,19 +36,22 @@ def _unbalanced(split: str, seed: int, size: int) -> Iterator[Problem]:
             yield pose(series, states, Random(each).sample(cells, 5), size)
 
 
-def _balanced(split: str, size: int) -> Iterator[Problem]:
-    for seed, cells in recipes(split):
-        series = Series(seed, split)
+def _balanced(split: str, seed: int, size: int) -> Iterator[Problem]:
+    for each, cells in balance(split, next(_seeds(seed)), stream=seed) if seed else recipes(split):
+        series = Series(each, split)
         yield pose(series, grid(series), cells, size)
 
 
 def problems(n: int, split: str = "train", seed: int = 0, size: int = 128, balanced: bool = True) -> Iterator[Problem]:
-    """The first `n` problems of a split. `seed` picks a stream of training or unbalanced problems."""
+    """The first `n` problems of a split. Each `seed` gives other problems; 0 gives the sets that results report."""
     if split not in SPLITS:
         raise ValueError(f"Unknown split {split!r}. Choose from: {', '.join(SPLITS)}.")
     if n < 1 or size < 16:
         raise ValueError(f"Cannot draw {n} problems at {size} pixels: ask for at least 1, at 16 pixels or more.")
-    return islice(_balanced(split, size) if balanced and split != "train" else _unbalanced(split, seed, size), n)
+    if seed < 0:
+        raise ValueError(f"The seed must be a whole number from 0, not {seed}.")
+    stream = _balanced if balanced and split != "train" else _unbalanced
+    return islice(stream(split, seed, size), n)
 
 
 def questions(n: int, seed: int = 0, size: int = 64) -> Figures:

@@ -6,7 +6,9 @@
 __all__ = ['DEFAULT_BACKBONE', 'OVERFEAT_FLOATS', 'overfeat', 'load_overfeat', 'Pretrained', 'Finetuned']
 
 # %% ../../nbs/features/06_backbones.ipynb #63421fd1
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -77,6 +79,17 @@ def _downloadable(backbone: str, pretrained: bool) -> nn.Module:
         raise OSError(f"Could not get the backbone {backbone}: {error}") from error
 
 
+@torch.no_grad()
+def _smallest_input(network: nn.Module, card: dict[str, Any]) -> tuple[int, int]:
+    """The least size, from 64 pixels in steps of 32, that a network accepts, and the width of its output."""
+    network.eval()
+    native = card["input_size"][-1]
+    for size in [] if card.get("fixed_input_size") else range(64, max(native, 64) + 1, 32):
+        with suppress(RuntimeError, AssertionError):  # from a layer that gets too few pixels
+            return size, network(torch.zeros(1, 3, size, size)).shape[1]
+    return native, network(torch.zeros(1, 3, native, native)).shape[1]
+
+
 class Pretrained(Feature):
     """The last hidden layer of a network that was trained on ImageNet. `fit` fetches the weights."""
 
@@ -89,13 +102,10 @@ class Pretrained(Feature):
         elif backbone == "alexnet":
             self.size, self.width, mean, std = 224, 4096, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
         else:
-            about = vars(self.network)
-            card, self.width = about["pretrained_cfg"], about["head_hidden_size"]
-            self.size, mean, std = (
-                card["input_size"][-1] if card.get("fixed_input_size") else 64,
-                card["mean"],
-                card["std"],
-            )
+            card = vars(self.network)["pretrained_cfg"]
+            self.size, self.width = _smallest_input(self.network, card)
+            mean = card["mean"]
+            std = card["std"]
         self.mean, self.std = (nn.Buffer(torch.tensor(each).view(3, 1, 1)) for each in (mean, std))
 
     def forward(self, figures: Tensor) -> Tensor:

@@ -8,14 +8,15 @@ __all__ = ['Tensors', 'save_tensors', 'load_tensors', 'digest', 'cache_file', 'c
 # %% ../../nbs/features/07_tensors.ipynb #c2
 import ast
 import hashlib
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.torch import load, load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 
 from ..storage import cache_folder, write_whole
@@ -23,17 +24,34 @@ from ..storage import cache_folder, write_whole
 Tensors = Mapping[str, Tensor]
 
 # %% ../../nbs/features/07_tensors.ipynb #c4
+def _checksum(tensors: Tensors) -> str:
+    """Of the names, the shapes and the values of contiguous tensors on the processor."""
+    checksum = 0
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
+        checksum = zlib.crc32(tensor.numpy().data, checksum)
+    return f"{checksum:08x}"
+
+
 def save_tensors(path: Path, tensors: Tensors) -> None:
-    write_whole(
-        path, save({name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()})
-    )
+    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    write_whole(path, save(copies, {"crc32": _checksum(copies)}))
 
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
+    """The tensors in a sound file. The file is mapped, so the system can give their memory to others."""
     try:
-        return load(path.read_bytes())
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+            saved = (file.metadata() or {}).get("crc32")
     except SafetensorError as error:
         raise ValueError(f"{path} is damaged: {error}") from error
+    if saved and saved != _checksum(tensors):
+        raise ValueError(f"{path} is damaged: its values do not match its checksum.")
+    for name, tensor in tensors.items():
+        if tensor.numel() and not (tensor.amin().isfinite() and tensor.amax().isfinite()):
+            raise ValueError(f"{path} is damaged: {name} holds NaN or infinity.")
+    return tensors
 
 
 def digest(tensors: Tensors) -> str:
@@ -57,9 +75,9 @@ def cache_file(key: object) -> Path:
 
 
 def cached(key: object, compute: Callable[[], Tensors]) -> dict[str, Tensor]:
-    """What `compute` returns, computed once for each `key`. The file is mapped, so only what is used takes memory."""
+    """What `compute` returns, computed once for each `key`, and again if its file is damaged."""
     path = cache_file(key)
-    with suppress(FileNotFoundError, SafetensorError):
-        return load_file(path)
+    with suppress(FileNotFoundError, ValueError):
+        return load_tensors(path)
     save_tensors(path, compute())
-    return load_file(path)
+    return load_tensors(path)

@@ -7,6 +7,7 @@ __all__ = ['HELD_OUT', 'LENGTHS', 'near_misses', 'printed', 'is_held_out', 'Prac
 
 # %% ../../nbs/practice/07_exercises.ipynb #c2
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from random import Random
@@ -126,10 +127,19 @@ def batches(
     """For each step of each round, the ink of the questions and of the options, the answer first."""
     blocks = [steps[start : start + 48] for steps in rounds for start in range(0, len(steps), 48)]
     fresh = [step for block in blocks for step in block[: math.ceil(len(block) / reuse)]]
-    loader = DataLoader(_Drawn(practice, size, share), None, sampler=fresh, num_workers=workers, pin_memory=workers > 0)
+    pinned = torch.device(device).type == "cuda"  # only there is a copy safe without waiting for it
+    loader = DataLoader(
+        _Drawn(practice, size, share),
+        batch_size=None,
+        sampler=fresh,
+        num_workers=workers,
+        pin_memory=pinned,
+        # Forked workers share memory, and do not run the user's script again.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+    )
     drawn = iter(loader)
     for block in blocks:
-        pool = [each.to(device, non_blocking=True) for each in islice(drawn, math.ceil(len(block) / reuse))]
+        pool = [each.to(device, non_blocking=pinned) for each in islice(drawn, math.ceil(len(block) / reuse))]
         for k, step in enumerate(block):
             figures = pool[k % len(pool)].rot90(Random(step).randrange(4), (2, 3))
             ink = (255 - (figures.flip(3) if k // len(pool) % 2 else figures)).contiguous() / 255

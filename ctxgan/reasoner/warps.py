@@ -37,9 +37,11 @@ WARPS = [
 def _grid(size: int, k: int, back: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """The warps whose `k`th prediction reads the figure `back` steps ago, and where each pixel reads."""
     chosen = [index for index, (lag, _) in enumerate(WARPS) if lag * k == back]
-    maps = torch.stack([WARPS[index][1].matrix_power(k)[:2] for index in chosen])
-    grid = F.affine_grid(maps, [len(chosen), 1, size, size], align_corners=False).flatten(0, 1)[None]
-    return torch.tensor(chosen, device=device), grid.to(device)
+    # The result outlives this call, so it must not take on the precision or the inference mode of the first caller.
+    with torch.autocast("cpu", enabled=False), torch.inference_mode(False):
+        maps = torch.stack([WARPS[index][1].matrix_power(k)[:2] for index in chosen])
+        grid = F.affine_grid(maps, [len(chosen), 1, size, size], align_corners=False).flatten(0, 1)[None]
+        return torch.tensor(chosen, device=device), grid.to(device)
 
 
 @torch.no_grad()

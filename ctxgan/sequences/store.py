@@ -9,19 +9,18 @@ __all__ = ['is_dark', 'stored_side', 'Clip', 'prepare', 'Store', 'open_store']
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from random import Random
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from ..cache import cached_folder
 from ..data.problem import Figures, resize
 from ..progress import progress
 from .sources import Source, sources
-from ..storage import cache_folder
 
 # %% ../../nbs/sequences/03_store.ipynb #c4
 def is_dark(frames: Figures) -> bool:
@@ -83,6 +82,16 @@ def _split(clips: list[Clip], path: Path, notes: set[str]) -> dict[str, list[Cli
     }
 
 # %% ../../nbs/sequences/03_store.ipynb #c5
+def _convert(path: Path, axes: str | None, folder: Path) -> None:
+    """Write the frames at `path`, and their index, into `folder`."""
+    notes: set[str] = set()
+    content = hashlib.sha256()
+    with (folder / "frames").open("wb") as frames:
+        clips = [_append(each, frames, content) for each in progress(sources(path, axes, notes), "reading sequences")]
+    index = {"parts": _split(clips, path, notes), "digest": content.hexdigest(), "notes": sorted(notes)}
+    (folder / "index.json").write_text(json.dumps(index))
+
+
 def prepare(path: str | Path, axes: str | None = None) -> Path:
     """The folder in the cache that holds the sequences at `path`."""
     if not (path := Path(path).expanduser()).exists():
@@ -97,21 +106,7 @@ def prepare(path: str | Path, axes: str | None = None) -> Path:
         folders[:] = sorted(name for name in folders if name[0] != ".")
         for file in (Path(top, name) for name in sorted(names) if name[0] != "."):
             state.update(repr((file, (facts := file.stat()).st_size, facts.st_mtime_ns)).encode())
-    folder = cache_folder("sequences") / state.hexdigest()[:24]
-    if not folder.exists():
-        notes: set[str] = set()
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            (made := Path(scratch, "store")).mkdir()
-            with (made / "frames").open("wb") as frames:
-                content = hashlib.sha256()
-                clips = [
-                    _append(each, frames, content) for each in progress(sources(path, axes, notes), "reading sequences")
-                ]
-            index = {"parts": _split(clips, path, notes), "digest": content.hexdigest(), "notes": sorted(notes)}
-            (made / "index.json").write_text(json.dumps(index))
-            if not folder.exists():  # another process may have been quicker
-                made.rename(folder)
-    return folder
+    return cached_folder("sequences", state.hexdigest()[:24], partial(_convert, path, axes))
 
 # %% ../../nbs/sequences/03_store.ipynb #c7
 class Store:

@@ -6,7 +6,6 @@
 __all__ = ['Course', 'new_optimiser', 'generated_videos', 'new_course']
 
 # %% ../../nbs/training/07_courses.ipynb #c2
-import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -15,12 +14,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..features.base import to_device
 from ..features.encoder import Encoder, fitted_encoder, training_vectors
 from ..features.tensors import load_tensors, save_tensors
 from ..practice.exercises import Practice, batches
 from ..practice.own import Rehearsal
 from ..sequences.store import open_store, prepare
 from .config import Config
+from .machine import loader_workers
 from .muon import Muon
 from ctxgan.training.run import (
     AnyRun,
@@ -71,7 +72,7 @@ def _paper(config: Config, folder: Path, device: torch.device, share: slice) -> 
     def drawn(rounds: Sequence[range]) -> Iterator[Sequence[Tensor]]:
         for _ in chain(*rounds):
             chosen = torch.randint(len(series), (config.batch_size,))[share]
-            yield [encoder.steps(series[chosen.to(series.device, non_blocking=True)].to(device))]
+            yield [encoder.steps(series[to_device(chosen, series.device)].to(device))]
 
     return Course(Run(config, encoder, model), new_optimiser(model), drawn)
 
@@ -83,7 +84,7 @@ def _reasoner(config: Config, folder: Path, device: torch.device, share: slice) 
         if config.own_data
         else Practice(config.data_seed, config.syllabus, config.size, config.hold_out)
     )
-    workers = 0 if device.type == "cpu" else max(0, (os.cpu_count() or 1) // processes() - 1)
+    workers = loader_workers(device)
     return Course(
         ReasonerRun(config, model),
         Muon(model),

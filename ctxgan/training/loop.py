@@ -17,11 +17,10 @@ from torch import Tensor, nn
 from ..features.base import schedule
 from ..features.tensors import load_tensors, save_tensors
 from ..progress import progress
-from ..storage import write_whole
 from .config import Config
 from .courses import new_course
 from .machine import pick_device, uses_bfloat16
-from .run import AnyRun, load_run
+from .run import LATEST_HISTORY, AnyRun, load_run, read_history, write_history
 from .step import Step
 from .together import averaged, rank
 
@@ -41,7 +40,7 @@ def _save(folder: Path, model: nn.Module, optimiser: torch.optim.Optimizer, hist
         for i, name in enumerate(history[0])
     }
     save_tensors(folder / "state.safetensors", state)
-    write_whole(folder / "history.csv", pd.DataFrame(history).astype({"step": int}).to_csv(index=False).encode())
+    write_history(folder, pd.DataFrame(history).astype({"step": int}))
 
 
 def _resume(folder: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> History:
@@ -65,6 +64,8 @@ def _resume(folder: Path, model: nn.Module, optimiser: torch.optim.Optimizer) ->
 def fit(config: Config, folder: Path) -> AnyRun:
     """Train the model of `config` in its claimed folder, from the last checkpoint if there is one."""
     if (folder / "weights.safetensors").exists():
+        if (folder / LATEST_HISTORY).exists() and rank() == 0:
+            write_history(folder, read_history(folder))
         return load_run(folder, config.device)
     device = pick_device(config.device)
     run, optimiser, batches = new_course(config, folder, device)

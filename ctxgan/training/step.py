@@ -23,7 +23,7 @@ class Step:
         self.model, self.optimiser, self.device = model, optimiser, next(model.parameters()).device
         self.objective: nn.Module = Objective(model, bfloat16)
         if processes() > 1:
-            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+            self.objective = DistributedDataParallel(self.objective, forward_sync_buffers=False)
         self.replays = self.device.type == "cuda" and processes() == 1
         if self.replays:
             optimiser.param_groups[0].update(lr=torch.zeros((), device=self.device), capturable=True)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..features.base import to_device
+
 SIDE, FRAMES = 64, 20
 
 # %% ../../nbs/video/02_bouncing.ipynb #c4
@@ -36,7 +38,7 @@ def pasted(pictures: Tensor, corners: Tensor, reach: int) -> Tensor:
 def bouncing(digits: Tensor, rng: np.random.Generator, n: int, share: slice = slice(None), count: int = 2) -> Tensor:
     """A `share` of `n` videos of `count` digits, as (videos, 20, 64, 64) from 0 to 1, on the device of the digits."""
     chosen, corners = (
-        torch.tensor(each[share]).flatten(0, 1).to(digits.device, non_blocking=True)
+        to_device(torch.tensor(each[share]).flatten(0, 1), digits.device)
         for each in (rng.integers(len(digits), size=(n, count)), paths(rng, n, count))
     )
     return pasted(digits[chosen], corners, 0).unflatten(0, (-1, count)).amax(1) / 255

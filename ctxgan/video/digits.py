@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ..cache import cached_folder
 from ..data.problem import Figures
-from ..storage import cache_folder
 
 # %% ../../nbs/video/01_digits.ipynb #c4
 class Digits(NamedTuple):
@@ -66,16 +66,17 @@ def _pictures(root: Path, part: str) -> Figures:
         raise ValueError(f"{path} is not a whole idx file of 28 x 28 pictures: {error}") from error
 
 
-def _downloaded() -> Path:
+def _download(folder: Path) -> None:
     from torchvision.datasets import MNIST
 
     try:
-        return Path(MNIST(cache_folder("mnist"), download=True).root)
+        MNIST(folder, download=True)
     except RuntimeError as error:
         raise OSError(f"MNIST could not be downloaded. Give its folder as mnist_root. {error}") from error
 
 
 def load_digits(root: str | Path | None) -> Digits:
-    if not (folder := Path(root).expanduser() if root else _downloaded()).exists():
+    folder = Path(root).expanduser() if root else cached_folder("mnist", "download", _download)
+    if not folder.exists():
         raise FileNotFoundError(f"{folder} does not exist. Give the folder of MNIST's files as mnist_root.")
     return Digits(_pictures(folder, "train"), _pictures(folder, "t10k"), _find(folder, "mnist_test_seq.npy"))

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..features.base import to_device
 from .bouncing import FRAMES, SIDE
 
 # %% ../../nbs/video/03_shapes.ipynb #c5
@@ -55,7 +56,7 @@ def _draw(rng: np.random.Generator, n: int) -> list[NDArray]:
 def moving_shapes(device: torch.device, rng: np.random.Generator, n: int, share: slice = slice(None)) -> Tensor:
     """A `share` of `n` videos, as (videos, 20, 64, 64) from 0 to 1."""
     shapes, pitch, phase, paper = (
-        torch.tensor(each[share], dtype=torch.float32).to(device, non_blocking=True) for each in _draw(rng, n)
+        to_device(torch.tensor(each[share], dtype=torch.float32), device) for each in _draw(rng, n)
     )
     pixels, (level, pattern, inverted) = torch.arange(SIDE, device=device) + 0.5, paper.unbind(1)
     rows, columns = (pitch * pixels + phase).sin().unbind(1)
