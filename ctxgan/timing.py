@@ -86,10 +86,11 @@ def time_parts(few: int, many: int, repeats: int) -> list[dict[str, Any]]:
 def time_notebook(notebook: Path, parameters: Mapping[str, object]) -> tuple[float, dict[str, Any]]:
     """Its seconds from a cold start, and the metrics of its run if it is the training notebook."""
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "papermill", str(notebook), "out.ipynb"]
-        command += [
-            word for name, value in parameters.items() if value is not None for word in ("-p", name, str(value))
-        ]
+        command = [sys.executable, "-m", "papermill", "--no-progress-bar", str(notebook), "out.ipynb"]
+        for name, value in parameters.items():
+            if value is not None:
+                option = "-r" if isinstance(value, str | Path) else "-p"  # -p would make a number of the folder 01
+                command += [option, name, str(value)]
         apart = os.environ | {"CTXGAN_CACHE": scratch}
         seconds = seconds_of(lambda: subprocess.run(command, env=apart, cwd=scratch, check=True))
         return seconds, next(map(read_json, Path(scratch).glob("runs/*/metrics.json")), {})

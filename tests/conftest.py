@@ -23,16 +23,18 @@ def checkout(tmp_path):
     copy = tmp_path / "checkout"
     for folder in ("nbs", "results", "figures"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("runs", ".*"))
-    for name in ("settings.ini", "pyproject.toml"):
-        shutil.copy(ROOT / name, copy)
+    shutil.copy(ROOT / "pyproject.toml", copy)
+    (copy / "settings.ini").write_text("[ctxgan]\n")  # the user's own may point at real runs and results
     return copy
 
 
 @pytest.fixture
 def papermill(checkout):
-    def run(notebook, **parameters):
+    def run(notebook, *words, stderr=subprocess.PIPE, **parameters):
         options = [word for name, value in parameters.items() for word in ("-p", name, str(value))]
-        command = ["papermill", f"nbs/{notebook}.ipynb", "out.ipynb", *options]
-        return subprocess.run(command, cwd=checkout, capture_output=True, text=True)
+        command = ["papermill", f"nbs/{notebook}.ipynb", "out.ipynb", *options, *words]
+        # With this variable, ipykernel would not copy standard error into the notebook as it does for users.
+        environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+        return subprocess.run(command, cwd=checkout, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True)
 
     return run

@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "storage",
     "progress",
+    "parameters",
     "data",
     "reading",
     "sequences",

@@ -1,10 +1,13 @@
 """The commands of the README, end to end, at the smoke preset."""
 
 import json
+import os
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +35,18 @@ def study_folder(tmp_path):
             Image.fromarray(option).save(folder / f"Answers/admin{n}_{k}_cropped.png")
     (folder / "correct_option_numbers.txt").write_text(key)
     return folder
+
+
+def printed(notebook):
+    """All the text that an executed notebook's cells printed."""
+    outputs = [output for cell in nbformat.read(notebook, 4).cells for output in cell.get("outputs", [])]
+    return "".join(output.get("text", "") for output in outputs)
+
+
+def write_notebook(path, source):
+    kernel = {"name": "python3", "display_name": "python3", "language": "python"}
+    cells = [nbformat.v4.new_code_cell(source)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
 
 
 def committed(checkout):
@@ -81,7 +96,8 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
 def test_training_scores_both_halves_and_shows_its_pictures(papermill, checkout, study_folder):
     done = papermill("train", features="siamese", preset="smoke", human_study=study_folder)
     assert done.returncode == 0, done.stderr[-3000:]
-    assert "human-study-test: " in done.stderr, "the result reaches the terminal"
+    assert done.stderr.count("human-study-test: ") == 1, "the result reaches the terminal"
+    assert printed(checkout / "out.ipynb").count("human-study-test: ") == 1
     (folder,) = (checkout / "runs").iterdir()
     metrics = json.loads((folder / "metrics.json").read_text())
     assert [metrics["sets"][f"human-study-{half}"]["n"] for half in ("validation", "test")] == [2, 1]
@@ -93,21 +109,67 @@ def test_training_scores_both_halves_and_shows_its_pictures(papermill, checkout,
 
 
 def test_the_solving_notebook_and_the_command_agree(papermill, checkout, tmp_path):
-    data = write_problems(tmp_path / "my puzzles", 3, "test")
-    done = papermill("solve", problem=data)
+    data = write_problems(checkout / "1.10", 3, "test")
+    done = papermill("solve", problem="1.10")
     assert done.returncode == 0 and "right: " in done.stderr, done.stderr[-3000:]
     assert (checkout / "out.ipynb").read_text("utf-8").count('"image/png"') == 3
     subprocess.run(["ctxgan", "solve", data, "--out", tmp_path / "out"], check=True)
-    tables = [pd.read_csv(folder / "solutions.csv") for folder in (checkout / "solutions/my puzzles", tmp_path / "out")]
+    tables = [pd.read_csv(folder / "solutions.csv") for folder in (checkout / "solutions/1.10", tmp_path / "out")]
     pd.testing.assert_frame_equal(*tables)
     assert tables[0].key.tolist() == [problem.answer for problem in problems(3, "test")]
 
 
-def test_the_training_notebook_takes_own_data(papermill, checkout, tmp_path):
-    done = papermill("train", data=write_problems(tmp_path / "book", 12), preset="smoke")
+def test_the_training_notebook_takes_own_data_from_the_folder_typed(papermill, checkout):
+    write_problems(checkout / "01", 12)
+    write_problems(checkout / "1", 3)
+    done = papermill("train", "-y", "run_dir: 2024_01_05", data="01", preset="smoke")
     assert done.returncode == 0 and "11 sequences for training, 1 for validation" in done.stderr, done.stderr[-3000:]
-    (folder,) = (checkout / "runs").iterdir()
-    assert {"mse", "accuracy"} <= json.loads((folder / "metrics.json").read_text()).keys()
+    assert {"mse", "accuracy"} <= json.loads((checkout / "2024_01_05/metrics.json").read_text()).keys()
+
+
+def test_reproduce_hands_on_paths_as_typed_and_follows_the_settings(papermill, checkout):
+    (checkout / "settings.ini").write_text("[ctxgan]\nruns = ../{elsewhere}\nresults = overruled\nseeds = 7, 8\n")
+    done = papermill("reproduce", preset="smoke", only="splitter", results="01")
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert (checkout / "01/splitter.csv").exists()
+    assert (checkout.parent / "{elsewhere}/reproduce-smoke/splitter.ipynb").exists()
+    assert not any((checkout / name).exists() for name in ("1", "overruled", "runs"))
+
+
+STAGE = """
+from ctxgan.progress import announce, children_on_terminal, progress
+announce(f"{name} result: {sum(progress(range(5), name, delay=0, mininterval=0, miniters=1))}")
+"""
+RUN_INNER = """
+import papermill
+with children_on_terminal():
+    papermill.execute_notebook("nbs/inner.ipynb", "inner.ipynb", progress_bar=False)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_the_terminal_gets_a_live_bar_and_each_notebook_one_line_for_a_stage(papermill, checkout):
+    write_notebook(checkout / "nbs/inner.ipynb", "name = 'inner'" + STAGE)
+    write_notebook(checkout / "nbs/outer.ipynb", "name = 'outer'" + STAGE + RUN_INNER)
+    screen, terminal = os.openpty()
+    with ThreadPoolExecutor() as pool, open(screen, "rb", buffering=0) as reader:
+        watched = pool.submit(watch, reader)
+        try:
+            done = papermill("outer", stderr=terminal)
+        finally:
+            os.write(terminal, b"\0")
+            shown = watched.result()
+            os.close(terminal)
+    assert done.returncode == 0, shown
+    for name, notebook in {"outer": "out.ipynb", "inner": "inner.ipynb"}.items():
+        assert f"\r{name}:  40%" in shown and shown.count(f"{name} result: 10") == 1
+        lines = [line for line in printed(checkout / notebook).splitlines() if line.startswith(("outer", "inner"))]
+        assert sorted(line.split("|")[0] for line in lines) == [f"{name} result: 10", f"{name}: 100%"]
+
+
+def watch(reader):
+    """What a terminal is sent, up to a null byte."""
+    return b"".join(iter(lambda: reader.read(1), b"\0")).decode()
 
 
 def test_the_training_notebook_takes_moving_mnist_and_names_its_test_set(papermill, checkout, tmp_path):

@@ -97,7 +97,8 @@ SHORT_RUNS: dict[str, dict[str, Any]] = {
 
 def ablation_configs(study: Study) -> dict[str, Config]:
     shared = {"model": "reasoner", "syllabus": 0, "symmetries": 1, "validation_problems": 5} | SHORT_RUNS[study.preset]
-    shared |= {"device": study.device, "human_study": study.human_study}
+    shared |= {"device": study.device, "human_study": study.settings.human_study}
+    shared |= {"seed": study.seeds[0], "data_seed": 0}
     return {name: study.placed(configure(**shared | change)) for name, change in ABLATIONS.items()}
 
 

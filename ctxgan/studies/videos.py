@@ -39,13 +39,15 @@ VARIATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def video_runs(study: Study, mnist_root: str | None, rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Saved]:
+def video_runs(study: Study, rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Saved]:
     """The finished run of each row. A row's `share` is its part of the preset's steps."""
     shared: dict[str, Any] = {
         "data": "moving-mnist",
         "preset": study.preset,
         "device": study.device,
-        "mnist_root": mnist_root,
+        "mnist_root": study.settings.mnist_root,
+        "seed": study.seeds[0],
+        "data_seed": 0,
     }
     shared |= {"test_problems": {"quick": 200, "paper": None if rows.keys() & ROWS else 1000}.get(study.preset)}
 
