@@ -29,7 +29,7 @@ def _papermill_arguments() -> list[str]:
 
         connection = Path(get_connection_file()).name
         commands = (process.cmdline() for process in psutil.Process().parents())
-        starter = next((words for words in commands if connection not in " ".join(words)), [])
+        starter: list[str] = next((words for words in commands if connection not in " ".join(words)), [])
     except ImportError, RuntimeError, OSError, psutil.Error:  # this is no kernel, or its ancestors are hidden
         return []
     for position, word in enumerate(starter):
