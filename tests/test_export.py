@@ -15,6 +15,7 @@ LAYERS = [
     "storage",
     "cache",
     "progress",
+    "parameters",
     "data",
     "reading",
     "sequences",
