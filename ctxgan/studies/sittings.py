@@ -6,8 +6,6 @@
 __all__ = ['QUESTIONS', 'write_sitting', 'read_sitting', 'people']
 
 # %% ../../nbs/studies/04_sittings.ipynb #af64f6ab
-import csv
-import io
 import re
 from pathlib import Path
 from typing import Any
@@ -15,43 +13,30 @@ from typing import Any
 import pandas as pd
 
 from ..evaluation.quoted import TABLE_1
-from ..storage import write_whole
+from ..reading.keys import Row, read_table, write_table
 
 # %% ../../nbs/studies/04_sittings.ipynb #83b1e511
 QUESTIONS = 12
-_FORMULA = r"[=+\-@\t\r]"  # a spreadsheet would run text that starts so; an apostrophe keeps it text
 
 
 def write_sitting(path: Path, group: str, answers: list[dict[str, Any]]) -> None:
     """Save the answers so far. Each has a `problem`, the option `chosen` and the right `answer`."""
-    table = pd.DataFrame(answers)
-    table.insert(0, "group", re.sub(f"^(?='*{_FORMULA})", "'", group))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, table.to_csv(index=False).encode("utf-8-sig"))
+    write_table(path, [{"group": group} | answer for answer in answers])
+
+
+def _is_answer(row: Row) -> bool:
+    return all(re.fullmatch(r"[1-5]([.,]0+)?", row[name]) for name in ("chosen", "answer"))
 
 
 def read_sitting(path: Path) -> pd.DataFrame:
     """The `group` and whether it was `right`, for each answer in a file, also after a spreadsheet has saved it."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from None
-    header = re.search(r"^(?=.*\bgroup\b)(?=.*\banswer\b).*\bchosen\b.*$", text, re.IGNORECASE | re.MULTILINE)
-    if not header:
-        raise ValueError(f"{path} is not a sitting: no line names the columns group, chosen and answer.")
-    reader = csv.reader(
-        io.StringIO(text[header.start() :]), delimiter=max(",;\t|", key=header[0].count), skipinitialspace=True
-    )
-    names, rows = [name.strip().lower() for name in next(reader)], []
-    for cells in (cells for cells in reader if any(map(str.strip, cells))):
-        row = dict(zip(names, map(str.strip, cells)))
-        chosen, answer = (re.fullmatch(r"([1-5])([.,]0+)?", row.get(name, "")) for name in ("chosen", "answer"))
-        if not (chosen and answer and "group" in row):
-            line = text.count("\n", 0, header.start()) + reader.line_num
+    rows = []
+    for line, row in read_table(path, ["group", "chosen", "answer"], _is_answer):
+        if not _is_answer(row):
             raise ValueError(
-                f"{path}, line {line}: expected a group, and chosen and answer from 1 to 5, found {cells}."
+                f"{path}, line {line}: expected a group, and chosen and answer from 1 to 5, found {[*row.values()]}."
             )
-        rows.append({"group": row["group"], "right": chosen[1] == answer[1]})
+        rows.append({"group": row["group"], "right": row["chosen"][0] == row["answer"][0]})
     return pd.DataFrame(rows, columns=["group", "right"])
 
 # %% ../../nbs/studies/04_sittings.ipynb #0f162a71
