@@ -30,15 +30,15 @@ def _solve(**arguments: Any) -> None:
         raise ValueError("No problem could be solved.")
 
 
-def _predict(path: str, out: str | None, **arguments: Any) -> None:
-    import numpy as np
+def _predict(**arguments: Any) -> None:
+    from ctxgan.predict import save_prediction
 
-    from ctxgan.predict import predict
-
-    folder = Path(out or f"predictions/{Path(path).resolve().stem}").expanduser()
-    frames = predict(path, gif=folder / "predicted.gif", **arguments)
-    np.save(folder / "predicted.npy", frames)
+    frames, folder = save_prediction(**arguments)
     print(f"wrote {folder / 'predicted.gif'} and predicted.npy, with shape {frames.shape}")
+
+
+def _with_notes(message: str, error: BaseException) -> str:
+    return " ".join([message, *getattr(error, "__notes__", [])]) + "\n"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -66,4 +66,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         given.pop("run")(**given)
     except (ValueError, OSError) as error:
-        parser.exit(1, f"error: {error}\n")
+        parser.exit(1, _with_notes(f"error: {error}", error))
+    except KeyboardInterrupt as stop:
+        parser.exit(130, _with_notes("Interrupted.", stop))

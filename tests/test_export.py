@@ -13,6 +13,7 @@ from ctxgan.training.config import Config, configure
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     "storage",
+    "outputs",
     "progress",
     "data",
     "reading",

@@ -8,9 +8,12 @@ __all__ = ['natural', 'name_of', 'entries', 'existing', 'is_picture', 'part_of',
 # %% ../../nbs/reading/01_files.ipynb #6af245dc
 import re
 import unicodedata
+from collections.abc import Container
 from pathlib import Path
 
 from PIL import Image
+
+from ..outputs import RECORD, read_record, sources_of
 
 # %% ../../nbs/reading/01_files.ipynb #f75371a8
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r"}
@@ -26,9 +29,35 @@ def name_of(path: Path) -> str:
     return unicodedata.normalize("NFC", path.absolute().name if path.is_dir() else path.stem)
 
 
+def _is_visible(name: str) -> bool:
+    return name[0] != "." and name.casefold() not in _LITTER
+
+
+def _holds_only_results(folder: Path, recorded: Container[str]) -> bool:
+    """Whether a folder holds results and nothing else. `recorded` names the results of its parent."""
+    inner: set[str] = set()
+    found = False
+    for parent, folders, files in folder.walk():
+        folders[:] = filter(_is_visible, folders)
+        prefix = parent.relative_to(folder.parent).as_posix().lower()
+        if RECORD in files:
+            inner |= {f"{prefix}/{name}" for name in read_record(parent)}
+        for file in filter(_is_visible, files):
+            name = f"{prefix}/{file.lower()}"
+            if name not in inner and name not in recorded:
+                return False
+            found = True
+    return found or bool(inner)
+
+
 def entries(folder: Path) -> list[Path]:
-    """What a person sees in a folder, in natural order."""
-    visible = (path for path in folder.iterdir() if path.name[0] != "." and path.name.casefold() not in _LITTER)
+    """What a person sees in a folder, in natural order and without results."""
+    record = read_record(folder)
+
+    def is_result(path: Path) -> bool:
+        return _holds_only_results(path, record) if path.is_dir() else bool(sources_of(folder, path.name, record))
+
+    visible = (path for path in folder.iterdir() if _is_visible(path.name) and not is_result(path))
     return sorted(visible, key=lambda path: (natural(name_of(path)), path.name))
 
 
