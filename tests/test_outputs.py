@@ -161,9 +161,11 @@ def test_a_problem_folder_that_holds_results_is_still_a_problem():
 def test_ctrl_c_keeps_the_answers_so_far(capsys):
     write_problems("set", 3, "validation")
     first = solve("set/validation-00001")
-    with mock.patch.object(batch, "solve", side_effect=[first, KeyboardInterrupt]):
-        with pytest.raises(SystemExit, match="130"):
-            main(["solve", "set", "--out", "out"])
+    with (
+        mock.patch.object(batch, "solve", side_effect=[first, KeyboardInterrupt]),
+        pytest.raises(SystemExit, match="130"),
+    ):
+        main(["solve", "set", "--out", "out"])
     table = pd.read_csv("out/solutions.csv")
     assert table.answer[0] == first.answer and table.error.notna().tolist() == [False, True, True]
     assert "answers so far" in capsys.readouterr().err
@@ -186,9 +188,11 @@ def test_a_table_that_a_spreadsheet_holds_loses_no_batch():
     with mock.patch.object(Path, "open", locked(Path.open, 0)), pytest.raises(PermissionError, match="Close it"):
         solve_all("a.png", out="out")
     assert files() == before
-    with mock.patch.object(Path, "replace", locked(Path.replace, 1)):
-        with pytest.raises(PermissionError, match="solutions-2.csv"):
-            solve_all(puzzle("a.png", 4), out="out")
+    with (
+        mock.patch.object(Path, "replace", locked(Path.replace, 1)),
+        pytest.raises(PermissionError, match="solutions-2.csv"),
+    ):
+        solve_all(puzzle("a.png", 4), out="out")
     assert [pd.read_csv(f"out/{name}.csv").figures[0] for name in ("solutions", "solutions-2")] == [3, 4]
 
 

@@ -106,7 +106,8 @@ def write_table(path: str | Path, rows: Sequence[Mapping[str, Any]]) -> None:
 # %% ../../nbs/reading/02_keys.ipynb #71eca4fd
 def _answer(text: str) -> int | None:
     """The number from 1 that a cell means, or `None` if it is no answer."""
-    match = re.fullmatch(r"\(?(?:0*([1-9]\d{0,3})(?:[.,]0*)?|([a-z]))[.)]?", text.lower())
+    plain = unicodedata.normalize("NFKC", text).lower()  # full-width digits and letters become ordinary ones
+    match = re.fullmatch(r"\(?(?:0*([1-9]\d{0,3})(?:[.,]0*)?(?:e\+0+)?|([a-z]))[.)]?", plain)
     if not match:
         return None
     return int(match[1]) if match[1] else ord(match[2]) - ord("a") + 1
