@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "storage",
     "cache",
+    "outputs",
     "progress",
     "parameters",
     "data",
