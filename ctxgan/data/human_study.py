@@ -20,6 +20,7 @@ import numpy as np
 from ..cache import cached_folder
 from .pictures import read_figure
 from .problem import Problem
+from ..storage import read_text
 
 # %% ../../nbs/data/15_human_study.ipynb #4b86880c
 KEY = "correct_option_numbers.txt"
@@ -28,7 +29,7 @@ KEY = "correct_option_numbers.txt"
 def _read_key(path: Path) -> dict[int, int]:
     """Each problem's number, and the index of its answer."""
     key: dict[int, int] = {}
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         if entry := re.fullmatch(r"\s*admin(\d+)\s*:\s*([0-4])\s*", line, re.IGNORECASE):
             if key.setdefault(int(entry[1]), int(entry[2])) != int(entry[2]):
                 raise ValueError(f"{path}, line {number}: admin{entry[1]} already has another answer.")

@@ -7,7 +7,6 @@ __all__ = ['SETTINGS_FILE', 'SECTION', 'FOLDERS', 'SOURCES', 'project_root', 'fr
 
 # %% ../../nbs/studies/00_settings.ipynb #d718d7b9
 import configparser
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..parameters import reject_unknown
+from ..storage import read_text
 
 # %% ../../nbs/studies/00_settings.ipynb #556060fa
 SETTINGS_FILE = "settings.ini"
@@ -74,9 +74,8 @@ _VALUE = re.compile(r"""(?P<quote>["']?)(?P<text>.*?)(?P=quote)(?:(?:^|\s+)[#;].
 
 def _written(file: Path) -> dict[str, str]:
     """The text of each key in a settings file."""
-    content = file.read_bytes()
     parser = configparser.ConfigParser(interpolation=None)
-    parser.read_string(content.decode(json.detect_encoding(content)), file.name)
+    parser.read_string(read_text(file), file.name)
     if "lib_name" in parser.defaults():
         raise ValueError(
             f"These are settings of nbdev 2. The file now holds what the paper's notebooks share, under [{SECTION}]. "
