@@ -18,13 +18,13 @@ from typing import Any
 from PIL import Image
 
 from .evaluation.statistics import accuracy, in_percent
-from .outputs import Outputs, outputs_for
-from .progress import progress
 from .reading.files import is_problem, name_of
 from .reading.keys import as_csv, read_key, with_answer
 from .reading.problems import find_problems, read_problem
 from .solve import Solution, open_model, solve
-from .training.run import AnyRun
+from .training.run import Run
+from .utils.outputs import Outputs, outputs_for
+from .utils.progress import progress
 
 # %% ../nbs/use/02_batch.ipynb #c4
 TABLE = "solutions.csv"
@@ -100,7 +100,7 @@ def _save_table(outputs: Outputs, rows: Sequence[dict[str, Any]]) -> None:
 # %% ../nbs/use/02_batch.ipynb #c5
 def solve_all(
     path: str | Path,
-    model: str | Path | AnyRun | None = None,
+    model: str | Path | Run | None = None,
     out: str | Path | None = None,
     *,
     figures: int | None = None,

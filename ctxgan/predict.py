@@ -17,14 +17,15 @@ from PIL import Image
 from scipy.ndimage import maximum_filter
 
 from .data.problem import Figures, resize
-from .outputs import Outputs, outputs_for, same_file
+from .data.sequences.arrays import Array, axes_of, levels_of, ordered, unordered
+from .data.sequences.store import is_dark, stored_side
+from .data.video.datasets import SEEN
 from .reading.files import entries, existing
-from .sequences.arrays import Array, axes_of, levels_of, ordered, unordered
-from .sequences.sources import reading, sources
-from .sequences.store import is_dark, stored_side
+from .reading.sequences import sources
 from .solve import open_model
-from .training.run import AnyRun
-from .video.supply import SEEN
+from .training.run import Run
+from .utils.outputs import Outputs, outputs_for, same_file
+from .utils.storage import reading
 
 # %% ../nbs/use/03_predict.ipynb #c4
 def _saved_array(path: Path) -> Array:
@@ -63,11 +64,11 @@ def _enlarged(drawn: Figures, last: Figures) -> Figures:
     return np.stack([each.round().clip(0, 255).astype(np.uint8) for each in frames])
 
 
-def _continued(run: AnyRun, seen: list[Figures], steps: int) -> list[Figures]:
+def _continued(run: Run, seen: list[Figures], steps: int) -> list[Figures]:
     """The next frames of grey sequences of one size."""
     flips = [np.uint8(255 * is_dark(each[0])) for each in seen]  # x ^ 255 is 255 - x
     light = np.stack([resize(each ^ flip, stored_side(each[0])) for each, flip in zip(seen, flips)])
-    drawn = run.continued(light, steps)
+    drawn = run.model.rollout(light, steps)
     return [_enlarged(new, old[-1] ^ flip) ^ flip for new, old, flip in zip(drawn, seen, flips)]
 
 
@@ -80,7 +81,7 @@ def _gif(seen: list[Figures], drawn: list[Figures]) -> bytes:
 
 # %% ../nbs/use/03_predict.ipynb #c5
 def _predicted(
-    frames: ArrayLike | str | Path, steps: int, model: str | Path | AnyRun | None, axes: str | None, device: str
+    frames: ArrayLike | str | Path, steps: int, model: str | Path | Run | None, axes: str | None, device: str
 ) -> tuple[Array, list[Figures], list[Figures]]:
     """The prediction, and the grey frames that were read and drawn for it."""
     if not isinstance(steps, Integral) or steps < 1:
@@ -95,7 +96,7 @@ def _predicted(
     axes = axes_of(array, name, axes)
     whole, run = ordered(array, axes), open_model(model or "shipped-video", device)
     levels = levels_of(whole, name)
-    seen = [levels.grey(each[-run.remembers :]) for each in whole]
+    seen = [levels.grey(each[-run.model.context :]) for each in whole]
     drawn = _continued(run, seen, int(steps))
     grey = np.stack(drawn)[..., None].repeat(whole.shape[-1], -1)
     grey[..., 3:] = 255  # opaque
@@ -115,7 +116,7 @@ def _gif_folder(gif: Path, frames: ArrayLike | str | Path) -> Outputs:
 def predict(
     frames: ArrayLike | str | Path,
     steps: int = 1,
-    model: str | Path | AnyRun | None = None,
+    model: str | Path | Run | None = None,
     *,
     gif: str | Path | None = None,
     axes: str | None = None,
@@ -132,7 +133,7 @@ def predict(
 def save_prediction(
     path: str | Path,
     steps: int = 1,
-    model: str | Path | AnyRun | None = None,
+    model: str | Path | Run | None = None,
     out: str | Path | None = None,
     *,
     axes: str | None = None,

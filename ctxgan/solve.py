@@ -19,7 +19,7 @@ from .data.problem import Problem, resize
 from .plots.sheets import BLUE, GREEN, RED, sheet
 from .reading.problems import read_problem
 from .training.config import SHIPPED
-from .training.run import AnyRun, load_run
+from .training.run import Run, load_run
 
 # %% ../nbs/use/01_solve.ipynb #c4
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,13 +57,13 @@ class Solution:
 
 # %% ../nbs/use/01_solve.ipynb #c5
 @lru_cache(maxsize=4)
-def _loaded(folder: str | Path, device: str, changed: tuple[int, ...]) -> AnyRun:
+def _loaded(folder: str | Path, device: str, changed: tuple[int, ...]) -> Run:
     return load_run(folder, device)
 
 
-def open_model(model: str | Path | AnyRun | None = None, device: str = "auto") -> AnyRun:
+def open_model(model: str | Path | Run | None = None, device: str = "auto") -> Run:
     """A shipped reasoner, the run in a folder, or a run as it is. A folder is read again only when it changes."""
-    if isinstance(model, AnyRun):
+    if isinstance(model, Run):
         return model
     if model is None or model in SHIPPED:
         return _loaded(model or "shipped", device, ())
@@ -73,7 +73,7 @@ def open_model(model: str | Path | AnyRun | None = None, device: str = "auto") -
 
 def solve(
     path: str | Path | Problem,
-    model: str | Path | AnyRun | None = None,
+    model: str | Path | Run | None = None,
     *,
     figures: int | None = None,
     options: int | None = None,
@@ -85,7 +85,7 @@ def solve(
         open_model(model, device),
     )
     try:
-        opinion = run.consider(problem.question[None], problem.options[None])
+        opinion = run.model.score(problem.question[None], problem.options[None])
     except ValueError as error:
         raise ValueError(f"{problem.name if path is problem else path}: {error}") from None
     probabilities = (

@@ -8,33 +8,26 @@ from pathlib import Path
 
 import papermill
 
-from ctxgan.training.config import Config, configure
+from ctxgan.training.config import configure
+from ctxgan.training.families import all_settings
 
 ROOT = Path(__file__).parent.parent
+NOTEBOOKS = [path for path in ROOT.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in path.parts]
 LAYERS = [
-    "storage",
-    "cache",
-    "outputs",
-    "progress",
-    "parameters",
+    "utils",
     "data",
     "reading",
-    "sequences",
-    "practice",
     "features",
-    "models",
-    "reasoner",
-    "video",
-    "training",
     "evaluation",
+    "models",
+    "training",
     "train",
-    "studies",
     "plots",
     "solve",
     "batch",
     "predict",
     "cli",
-    "timing",
+    "studies",
 ]
 
 
@@ -52,7 +45,7 @@ def test_a_fresh_export_equals_the_package(checkout):
 
 
 def test_nbdev_test_takes_arguments_and_reports_a_failure(checkout):
-    notebook = checkout / "nbs/storage.ipynb"
+    notebook = checkout / "nbs/utils/01_storage.ipynb"
     subprocess.run(["nbdev_test", notebook], cwd=checkout, check=True)
     notebook.write_text(notebook.read_text("utf-8").replace("assert ", "assert not "), "utf-8")
     assert subprocess.run(["nbdev_test", notebook], cwd=checkout, capture_output=True).returncode == 1
@@ -60,7 +53,7 @@ def test_nbdev_test_takes_arguments_and_reports_a_failure(checkout):
 
 def test_the_package_imports_from_above_a_clone_of_its_name(tmp_path):
     (tmp_path / "ctxgan/nbs").mkdir(parents=True)
-    subprocess.run([sys.executable, "-c", "from ctxgan import __version__, storage"], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", "from ctxgan import __version__, utils"], cwd=tmp_path, check=True)
 
 
 def test_no_import_points_backwards():
@@ -76,17 +69,22 @@ def test_no_import_points_backwards():
 
 def test_the_training_notebook_offers_every_setting_at_its_default():
     offered = papermill.inspect_notebook(ROOT / "nbs/train.ipynb")
-    assert offered.keys() == Config.model_fields.keys()
+    assert offered.keys() == all_settings().keys()
     assert configure(**{name: ast.literal_eval(each["default"]) for name, each in offered.items()}) == configure()
 
 
 def test_the_docs_explain_every_setting():
     rows = re.findall(r"^\| `(\w+)`", (ROOT / "docs/parameters.md").read_text("utf-8"), re.MULTILINE)
-    assert Config.model_fields.keys() <= set(rows)
+    assert all_settings().keys() <= set(rows)
 
 
 def test_links_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/[!.]*/*.ipynb")]
+    pages = [
+        ROOT / "README.md",
+        *ROOT.glob("docs/*.md"),
+        *ROOT.glob("nbs/*.ipynb"),
+        *ROOT.glob("nbs/[!.]*/**/[!.]*.ipynb"),
+    ]
     for page in pages:
         for target in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|png|gif|csv))(?:#[\w-]+)?\)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

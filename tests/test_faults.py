@@ -16,13 +16,14 @@ from PIL import Image
 from safetensors.torch import load, save_file
 
 from ctxgan.data.synthetic import problems
-from ctxgan.features.base import to_device
 from ctxgan.reading.pages import Layout, lay_out
 from ctxgan.solve import solve
 from ctxgan.train import train
 from ctxgan.training import loop
 from ctxgan.training.config import configure
-from ctxgan.training.run import claim, load_run
+from ctxgan.training.folder import claim
+from ctxgan.training.run import load_run
+from ctxgan.utils.machine import to_device
 
 TINY = {"model": "reasoner", "preset": "smoke", "size": 32, "device": "cpu", "test_problems": 5}
 
@@ -49,7 +50,7 @@ def test_a_fault_keeps_the_last_good_checkpoint(tmp_path, monkeypatch, clips, fa
             if fault == "disk":
                 patch.setattr("os.fsync", mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
             else:
-                self.model.place.data.fill_(float("nan"))
+                next(self.model.parameters()).data.fill_(float("nan"))
         return step(self, *rest)
 
     error, cause = (OSError, "No space left.*state.safetensors") if fault == "disk" else (FloatingPointError, "finite")

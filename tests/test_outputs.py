@@ -13,9 +13,9 @@ from ctxgan import batch
 from ctxgan.batch import solve_all
 from ctxgan.cli import main
 from ctxgan.data.synthetic import write_problems
-from ctxgan.outputs import RECORD, outputs_for
 from ctxgan.predict import predict, save_prediction
 from ctxgan.solve import solve
+from ctxgan.utils.outputs import RECORD, outputs_for
 
 
 @pytest.fixture(autouse=True)

@@ -14,11 +14,11 @@ import pytest
 from PIL import Image
 
 from ctxgan.data.synthetic import problems, write_problems
+from ctxgan.data.video.digits import stand_ins
 from ctxgan.evaluation.quoted import TABLE_2
 from ctxgan.solve import solve
 from ctxgan.train import train
 from ctxgan.training.config import configure
-from ctxgan.video.digits import stand_ins
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def test_reproduce_hands_on_paths_as_typed_and_follows_the_settings(papermill, c
 
 
 STAGE = """
-from ctxgan.progress import announce, children_on_terminal, progress
+from ctxgan.utils.progress import announce, children_on_terminal, progress
 announce(f"{name} result: {sum(progress(range(5), name, delay=0, mininterval=0, miniters=1))}")
 """
 RUN_INNER = """

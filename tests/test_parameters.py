@@ -15,12 +15,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from papermill.cli import _resolve_type
 
-from ctxgan.parameters import notebook_parameters
 from ctxgan.studies.reasoner import ablation_configs
 from ctxgan.studies.settings import Settings, read_settings
 from ctxgan.studies.study import Study, study_from
+from ctxgan.studies.timing import time_notebook
 from ctxgan.studies.videos import video_runs
-from ctxgan.timing import time_notebook
+from ctxgan.utils.parameters import notebook_parameters
 
 ROOT = Path(__file__).parent.parent
 KERNEL = ["python", "-m", "ipykernel_launcher", "-f", "/runtime/kernel-7.json"]

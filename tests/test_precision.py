@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ctxgan.data.synthetic import problems
-from ctxgan.reasoner import warps
+from ctxgan.models.reasoner import warps
 from ctxgan.solve import solve
 from ctxgan.train import train
 from ctxgan.training.config import configure

@@ -17,7 +17,8 @@ from ctxgan.data.problem import Problem
 from ctxgan.solve import solve
 from ctxgan.train import main, train
 from ctxgan.training.config import configure
-from ctxgan.training.run import load_run, read_config
+from ctxgan.training.folder import read_config
+from ctxgan.training.run import load_run
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 SETTINGS = {
@@ -71,11 +72,11 @@ def test_a_folder_of_format_1_opens_predicts_and_resumes(tmp_path):
     expected = json.loads((FORMAT_1 / "prediction.json").read_text())
 
     run = load_run(folder, "cpu")
-    assert np.allclose(run.predict(run.encoder.vectors(bars))[0], expected, atol=1e-4)
+    assert np.allclose(run.model.predict(run.model.encoder.vectors(bars))[0], expected, atol=1e-4)
     assert solve(Problem(bars[0], bars[0, :2]), folder).answer in (1, 2)
     (folder / "weights.safetensors").unlink()
     run = train(read_config(folder))
-    assert np.allclose(run.predict(run.encoder.vectors(bars))[0], expected, atol=1e-4)
+    assert np.allclose(run.model.predict(run.model.encoder.vectors(bars))[0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["video-reasoner", "video-conv-lstm", "video-context-rnn-gan"])
@@ -100,13 +101,13 @@ def test_a_reasoners_checkpoint_of_format_1_resumes_to_the_same_end(tmp_path):
     pd.testing.assert_frame_equal(run.history[: len(before)], before)
     assert np.allclose(run.history.judge, expected["judge"], atol=1e-2)
     figures = np.random.RandomState(0).randint(0, 256, (1, 8, 32, 32)).astype(np.uint8)
-    assert np.allclose(run.consider(figures[:, :5], figures[:, 5:]).scores[0], expected["scores"], atol=1e-2)
+    assert np.allclose(run.model.score(figures[:, :5], figures[:, 5:]).scores[0], expected["scores"], atol=1e-2)
 
 
 def test_a_reasoner_of_format_1_scores_as_it_did_and_can_be_gone_on_from(tmp_path):
     figures = np.random.RandomState(0).randint(0, 256, (1, 8, 32, 32)).astype(np.uint8)
-    opinion = load_run(FORMAT_1 / "reasoner", "cpu").consider(figures[:, :5], figures[:, 5:])
-    assert np.allclose(opinion.scores[0], json.loads((FORMAT_1 / "reasoner-scores.json").read_text()), atol=1e-4)
+    prediction = load_run(FORMAT_1 / "reasoner", "cpu").model.score(figures[:, :5], figures[:, 5:])
+    assert np.allclose(prediction.scores[0], json.loads((FORMAT_1 / "reasoner-scores.json").read_text()), atol=1e-4)
 
     main(
         [

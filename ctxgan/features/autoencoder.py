@@ -9,8 +9,9 @@ __all__ = ['Autoencoder']
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..data.ink import ink
 from ..data.problem import Figures, resize, transform
-from .base import Feature, ink, minimise, pick
+from .base import Feature, minimise, pick
 
 # %% ../../nbs/features/05_autoencoder.ipynb #94ef52f0
 class Autoencoder(Feature):

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..data.ink import ink
 from ..data.problem import Figures, resize, transform
-from .base import Feature, ink, minimise, pick
+from .base import Feature, minimise, pick
 from .labels import Labels
 
 # %% ../../nbs/features/04_cnn.ipynb #1b220593

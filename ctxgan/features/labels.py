@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter, minimum_filter
 from torch import Tensor
 
+from ..data.ink import to_figures
 from ..data.problem import SYMMETRIES, Figures, resize, transform
-from .base import Feature, to_figures
+from .base import Feature
 
 # %% ../../nbs/features/03_labels.ipynb #c4
 KINDS = ("straight", "slanted", "curved", "shaded")

@@ -13,16 +13,16 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..data.problem import Figures, Problem
-from ..evaluation.scoring import ProblemSet
-from ..models.predictor import build_model
+from ..evaluation.problems import ProblemSet
+from ..models.gan.models import MODELS
 from .runs import panels
 from .sheets import BLUE, GREEN, RED, sheet
-from ..training.run import AnyRun
+from ..training.run import Run
 
 # %% ../../nbs/plots/04_figures.ipynb #c4
-def problem_and_generations(problem: Problem, runs: Mapping[str, AnyRun], note: str = "") -> Image.Image:
+def problem_and_generations(problem: Problem, runs: Mapping[str, Run], note: str = "") -> Image.Image:
     """Figure 1: the series with each run's generation, and below it the options with the answer."""
-    opinions = {name: run.consider(problem.question[None], problem.options[None]) for name, run in runs.items()}
+    opinions = {name: run.model.score(problem.question[None], problem.options[None]) for name, run in runs.items()}
     picks = "; ".join(f"{name} picks {opinion.scores.argmax() + 1}" for name, opinion in opinions.items())
     borders = {(0, 5 + k): BLUE for k in range(len(runs))} | {(1, (problem.answer or 0) - 1): GREEN}
     rows = [[*problem.question, *(opinion.generated[0] for opinion in opinions.values())], list(problem.options)]
@@ -40,7 +40,7 @@ def losses_side_by_side(test: ProblemSet, figures: Mapping[str, Figures], indice
 def architecture(series: Figures) -> Figure:
     """Figure 2: the Context-RNN-GAN, unrolled over the figures of `series`."""
     figure, (axis,) = panels(1, 10, 4.2)
-    model, n = build_model("context-rnn-gan", 1), len(series)
+    model, n = MODELS["context-rnn-gan"](1), len(series)
     g, d = (model.get_submodule(f"{name}.gru") for name in ("generator", "discriminator"))
 
     def box(x: float, y: float, text: str, colour: str) -> None:

@@ -15,11 +15,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
 
+from ..data.sequences.store import Store
+from ..evaluation.problems import generated_set
 from ..evaluation.quoted import TABLE_2
-from ..evaluation.scoring import generated_set
+from ..models.gan.diagrams import DiagramModel, decoded_truth
 from .sheets import GREEN, RED, sheet
-from ..sequences.store import Store
-from ..training.run import AnyRun, Run
+from ..training.run import Run
 
 # %% ../../nbs/plots/02_runs.ipynb #c4
 def panels(n: int, width: float, height: float, share: bool = False) -> tuple[Figure, list[plt.Axes]]:
@@ -32,7 +33,7 @@ def panels(n: int, width: float, height: float, share: bool = False) -> tuple[Fi
     return figure, list(axes[0])
 
 
-def plot_losses(run: AnyRun) -> Figure:
+def plot_losses(run: Run) -> Figure:
     """The distance to the truth and, for a GAN, its two adversarial losses and the pull of each term."""
     history = run.history.set_index("step")
     groups = {f"{run.config.loss.upper()} distance (eq. 5)": {"lp": "generator"}}
@@ -62,7 +63,7 @@ def _bars(axis: plt.Axes, rows: Mapping[str, Mapping[str, float]], measure: str,
     axis.barh(list(rows), value, xerr=np.abs([value - low, high - value]), color=colours)
 
 
-def plot_accuracy(run: AnyRun) -> Figure:
+def plot_accuracy(run: Run) -> Figure:
     """On each set: the run and the solvers without learning, with 95% intervals, beside chance and the paper."""
     config = run.config
     sets = {name: score for name, score in run.metrics["sets"].items() if name != "synthetic-validation"}
@@ -79,15 +80,15 @@ def plot_accuracy(run: AnyRun) -> Figure:
 
 # %% ../../nbs/plots/02_runs.ipynb #c5
 def show_generations(
-    run: AnyRun, indices: Sequence[int] = range(10), size: int = 64, beside: Mapping[str, AnyRun] | None = None
+    run: Run, indices: Sequence[int] = range(10), size: int = 64, beside: Mapping[str, Run] | None = None
 ) -> Image.Image:
     """Test problems: the series, the truth, the truth as a decoder draws it if the run has one, and the generations."""
     test = generated_set("test", run.config.test_problems)
     shown = [index for index in indices if index < len(test.problems)]
     question, options, correct = test.stack.question[shown], test.stack.options[shown], test.stack.correct[shown]
     runs = {run.config.model if beside else "generated": run, **(beside or {})}
-    opinions = {name: each.consider(question, options) for name, each in runs.items()}
-    decoded = {"decoded": test.decoded_truth(run)[shown]} if isinstance(run, Run) else {}
+    opinions = {name: each.model.score(question, options) for name, each in runs.items()}
+    decoded = {"decoded": decoded_truth(test, run.model.encoder)[shown]} if isinstance(run.model, DiagramModel) else {}
     columns = {"truth": options[range(len(shown)), correct], **decoded}
     first, borders = 5 + len(columns), dict[tuple[int, int], str]()
     for column, (name, opinion) in enumerate(opinions.items(), first):
@@ -100,14 +101,14 @@ def show_generations(
     return sheet(rows, captions, borders, [5, first], size, headings)
 
 # %% ../../nbs/plots/02_runs.ipynb #c7
-def show_predictions(run: AnyRun, store: Store, n: int = 8) -> Image.Image:
+def show_predictions(run: Run, store: Store, n: int = 8) -> Image.Image:
     """Validation windows: five frames, the true next one, and the prediction."""
     windows = np.stack([store.frames(clip, end - 6, end, 128) for clip, end in store.endings(n)])
     rows = [[*window, drawn] for window, drawn in zip(windows, run.generate(windows[:, :5]))]
     return sheet(rows, gaps=[5, 6], headings={0: "frames", 5: "truth", 6: "predicted"})
 
 
-def plot_errors(run: AnyRun) -> Figure:
+def plot_errors(run: Run) -> Figure:
     """The error of the next frame, with 95% intervals."""
     figure, (axis,) = panels(1, 6, 1.8)
     _bars(axis, run.metrics["next_frame"], "mse", run.config.model)

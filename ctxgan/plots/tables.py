@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..data.shortcuts import SOLVERS
+from ..data.diagrams.shortcuts import SOLVERS
 from .runs import panels
 from .sheets import BLUE, RED
 

@@ -16,23 +16,23 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..data.problem import Figures
-from ..features.tensors import load_tensors
 from .runs import panels
 from .sheets import BLUE, sheet
-from ..training.run import Saved
+from ..training.run import Run
+from ..utils.tensors import load_tensors
 
 # %% ../../nbs/plots/06_videos.ipynb #c4
-def _samples(run: Saved) -> dict[str, Figures]:
+def _samples(run: Run) -> dict[str, Figures]:
     return {name: each.numpy() for name, each in load_tensors(run.config.folder / "samples.safetensors").items()}
 
 
-def _side_by_side(runs: Mapping[str, Saved], protocol: str) -> tuple[Figures, dict[str, Figures]]:
+def _side_by_side(runs: Mapping[str, Run], protocol: str) -> tuple[Figures, dict[str, Figures]]:
     """The test videos, and each run's predictions."""
     samples = {label: _samples(run) for label, run in runs.items()}
     return next(iter(samples.values()))["truth"], {label: each[protocol] for label, each in samples.items()}
 
 
-def next_frames(runs: Mapping[str, Saved], n: int = 6, size: int = 96) -> Image.Image:
+def next_frames(runs: Mapping[str, Run], n: int = 6, size: int = 96) -> Image.Image:
     """The paper's Figure 5: five frames, the true sixth, and each run's."""
     truth, drawn = _side_by_side(runs, "5-1")
     rows = [[*video[:6], *(each[k, 0] for each in drawn.values())] for k, video in enumerate(truth[:n])]
@@ -48,12 +48,12 @@ def strips(truth: Figures, drawn: Mapping[str, Figures]) -> Image.Image:
     return sheet(rows, captions, gaps=[2])
 
 
-def rollouts(runs: Mapping[str, Saved], n: int = 3) -> Image.Image:
+def rollouts(runs: Mapping[str, Run], n: int = 3) -> Image.Image:
     truth, drawn = _side_by_side(runs, "10-10")
     return strips(truth[:n], drawn)
 
 
-def rollout_gif(runs: Mapping[str, Saved], n: int = 2) -> bytes:
+def rollout_gif(runs: Mapping[str, Run], n: int = 2) -> bytes:
     """A column for the truth and for each run: ten frames seen, then ten predicted in a blue frame."""
     truth, drawn = _side_by_side(runs, "10-10")
     films = np.stack([truth, *(np.concatenate([truth[:, :10], each], 1) for each in drawn.values())], 1)[:n]
@@ -71,7 +71,7 @@ def rollout_gif(runs: Mapping[str, Saved], n: int = 2) -> bytes:
     return file.getvalue()
 
 # %% ../../nbs/plots/06_videos.ipynb #c5
-def plot_horizon(runs: Mapping[str, Saved]) -> Figure:
+def plot_horizon(runs: Mapping[str, Run]) -> Figure:
     """The error of each of the ten frames ahead, beside the baselines."""
     figure, (axis,) = panels(1, 7.5, 3.8)
     frames, scores = range(1, 11), {}

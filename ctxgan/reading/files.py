@@ -13,7 +13,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..outputs import RECORD, read_record, sources_of
+from ..utils.outputs import RECORD, read_record, sources_of
 
 # %% ../../nbs/reading/01_files.ipynb #f75371a8
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r"}

@@ -17,7 +17,7 @@ from typing import Any
 
 from ..data.problem import Problem
 from .files import entries, existing, is_picture, members, name_of, natural
-from ..storage import read_text, write_whole
+from ..utils.storage import read_text, write_whole
 
 # %% ../../nbs/reading/02_keys.ipynb #d44be5f7
 type Row = dict[str, str]

@@ -14,7 +14,7 @@ from PIL import Image
 
 from ..data.pictures import read_picture
 from ..data.problem import Figures, Problem
-from .cuttings import gather
+from .crops import gather
 from .files import existing, is_problem, members, name_of, part_of
 from .panels import Group, finish, placeholder, to_scale, unlabelled
 from .paper import Unreadable

@@ -7,6 +7,7 @@ __all__ = ['qualities', 'loss_generations', 'quality_table']
 
 # %% ../../nbs/studies/05_generations.ipynb #ce17b65c
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from scipy.ndimage import maximum_filter
 
 from ..data.problem import Figures
 from ..evaluation.statistics import bootstrap
+from ..models.gan.diagrams import DiagramModel, decoded_truth, encoded
 from .study import Study
 from .tables import budget
 
@@ -42,8 +44,12 @@ def loss_generations(study: Study) -> dict[str, Figures]:
         "L1": study.run("rnn", "raw", "l1"),
         "adversarial": study.run("context-rnn-gan", "raw"),
     }
-    drawn = {"truth": test.truth, "decoded truth": test.decoded_truth(runs["L1"])}
-    return drawn | {name: run.encoder.draw(run.predict(test.vectors(run)[0])) for name, run in runs.items()}
+    models = {name: cast(DiagramModel, run.model) for name, run in runs.items()}
+    drawn = {"truth": test.truth, "decoded truth": decoded_truth(test, models["L1"].encoder)}
+    for name, model in models.items():
+        question, _ = encoded(test, model.encoder)
+        drawn[name] = model.draw(model.predict(question))
+    return drawn
 
 
 def quality_table(study: Study, figures: Mapping[str, Figures]) -> pd.DataFrame:

@@ -14,17 +14,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from ..data.diagrams.examples import is_held_out
 from ..data.problem import Problem
 from ..evaluation.statistics import accuracy, bootstrap
-from ..practice.exercises import is_held_out
-from ..practice.lessons import SYLLABUS
-from ..progress import progress
+from ..models.settings import Config
 from ..reading.files import entries, existing, name_of
 from ..reading.keys import read_key, with_answer
 from ..reading.problems import find_problems, read_problem
 from .study import Study
-from ..training.config import Config, configure
-from ..training.run import AnyRun
+from ..training.config import configure
+from ..training.run import Run
+from ..utils.progress import progress
 
 # %% ../../nbs/studies/07_reasoner.ipynb #c4
 def real_sets(folder: str | Path | None) -> dict[str, list[Problem | None]]:
@@ -46,14 +46,14 @@ def real_sets(folder: str | Path | None) -> dict[str, list[Problem | None]]:
     }
 
 
-def answers(run: AnyRun, problems: Iterable[Problem | None]) -> pd.DataFrame:
+def answers(run: Run, problems: Iterable[Problem | None]) -> pd.DataFrame:
     """For each problem: whether the judge and the cosine were right, and how sure the judge was."""
     rows: list[dict[str, Any]] = []
     for problem in progress(list(problems), "solving"):
         if problem is None:
             rows.append({"judge": False, "cosine": False})
             continue
-        scores, cosines, _ = (each[0] for each in run.consider(problem.question[None], problem.options[None]))
+        scores, cosines, _ = (each[0] for each in run.model.score(problem.question[None], problem.options[None]))
         right = {"judge": scores.argmax() + 1 == problem.answer, "cosine": cosines.argmax() + 1 == problem.answer}
         rows.append(
             right
@@ -86,7 +86,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "64 px": {"size": 64},
     "128 px": {"size": 128},
     "rule combinations held out": {"hold_out": True},
-    "the whole syllabus": {"syllabus": len(SYLLABUS) - 1},
+    "the whole syllabus": {"syllabus": 4},
 }
 SHORT_RUNS: dict[str, dict[str, Any]] = {
     "paper": {"preset": "quick", "steps": 300},
@@ -110,7 +110,7 @@ def ablations(study: Study) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     for (name, config), own, right in zip(configs.items(), metrics, marks):
         subsets = {"all": np.ones_like(unseen)} | (
-            {"held-out combinations": unseen} if unseen.any() and (config.hold_out or not rows) else {}
+            {"held-out combinations": unseen} if unseen.any() and ("hold_out" in ABLATIONS[name] or not rows) else {}
         )
         for subset, chosen in subsets.items():
             gain = {f"gain_{key}": value for key, value in bootstrap((right - marks[0])[chosen], "points").items()}

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from ..parameters import reject_unknown
-from ..storage import read_text
+from ..utils.parameters import reject_unknown
+from ..utils.storage import read_text
 
 # %% ../../nbs/studies/00_settings.ipynb #556060fa
 SETTINGS_FILE = "settings.ini"

@@ -19,14 +19,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..data.synthetic import questions
+from ..data.video.digits import stand_ins
+from ..data.video.moving_mnist import bouncing, literal_video
 from ..evaluation.frames import frame_errors
 from ..features.pixels import HOG
-from ..models.predictor import build_model, literal_backward
-from ..training.courses import new_optimiser
-from ..training.machine import hardware, peak_gigabytes, uses_bfloat16
+from ..models.gan.models import MODELS, literal_backward
+from ..models.optimisers import adam
 from ..training.step import Step
-from ..video.bouncing import bouncing, literal_video
-from ..video.digits import stand_ins
+from ..utils.machine import hardware, peak_gigabytes, uses_bfloat16
 
 Task = Callable[[], object]
 
@@ -73,7 +73,7 @@ class _Products(TorchDispatchMode):
 
 def fewer_products(model: str, width: int) -> float:
     """How many times fewer multiplications the tuned step's matrix products take than the literal step's."""
-    built, x = build_model(model, width), torch.zeros(2, 5, width)
+    built, x = MODELS[model](width), torch.zeros(2, 5, width)
     with _Products() as literal:
         literal_backward(built, x)
     with _Products() as tuned:
@@ -86,9 +86,9 @@ def race_step(model: str, width: int, device: torch.device, repeats: int, batch:
 
     def raced(bfloat16: bool) -> dict[str, Any]:
         torch.manual_seed(0)
-        tuned, x = build_model(model, width).to(device), torch.randn(batch, 5, width, device=device)
+        tuned, x = MODELS[model](width).to(device), torch.randn(batch, 5, width, device=device)
         literal = copy.deepcopy(tuned)
-        plain, step = torch.optim.Adam(literal.parameters()), Step(tuned, new_optimiser(tuned), bfloat16)
+        plain, step = torch.optim.Adam(literal.parameters()), Step(tuned, adam(tuned), bfloat16)
 
         def literal_step() -> float:
             plain.zero_grad()

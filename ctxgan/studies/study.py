@@ -22,19 +22,19 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from ..data.balance import recipes
-from ..data.human_study import human_study
-from ..evaluation.scoring import ProblemSet, problem_sets
+from ..data.diagrams.balance import recipes
+from ..evaluation.problems import ProblemSet
 from ..features.backbones import DEFAULT_BACKBONE
-from ..features.tensors import cache_file
-from ..parameters import notebook_parameters
-from ..progress import progress
-from ..storage import write_whole
+from ..models.gan.family import BACKBONE_FEATURES, GANConfig
+from ..models.settings import Config
 from .settings import FOLDERS, SOURCES, Settings, read_settings
-from ..train import train
-from ..training.config import Config, configure
-from ..training.presets import BACKBONE_FEATURES
-from ..training.run import Run, load_run, read_json
+from ..train import open_data, train
+from ..training.config import configure
+from ..training.run import Run, load_run
+from ..utils.parameters import notebook_parameters
+from ..utils.progress import progress
+from ..utils.storage import read_json, write_whole
+from ..utils.tensors import cache_file
 
 # %% ../../nbs/studies/01_study.ipynb #c4
 class Budget(NamedTuple):
@@ -143,7 +143,8 @@ class Runs:
         configs = list(configs)
         waiting = [config for config in dict.fromkeys(configs) if not self._finished(config)]
         # One run of each new feature goes first, or two workers would both fit it.
-        first = list({each.recipe: each for each in reversed(waiting) if not cache_file(each.recipe).exists()}.values())
+        by_recipe = {each.recipe: each for each in reversed(waiting) if isinstance(each, GANConfig)}
+        first: list[Config] = [each for recipe, each in by_recipe.items() if not cache_file(recipe).exists()]
         stages = [first, [config for config in waiting if config not in first]]
         workers = self.settings.workers
         if workers == 1 or len(waiting) < 2:
@@ -165,8 +166,7 @@ class Study(Runs):
     @cached_property
     def sets(self) -> dict[str, ProblemSet]:
         """The problems that every cell is scored on."""
-        source = self.settings.human_study
-        return problem_sets(self.config(), human_study(source) if source else {})
+        return open_data(self.config()).by_name
 
     @property
     def reported(self) -> list[str]:
@@ -213,9 +213,7 @@ class Study(Runs):
         """The first seed's run of a cell."""
         config = self.cell(model, features, loss, **changes)[0]
         self.metrics([config])
-        run = load_run(config.folder, self.device)
-        assert isinstance(run, Run)
-        return run
+        return load_run(config.folder, self.device)
 
 # %% ../../nbs/studies/01_study.ipynb #c7
 SHARED = ("preset", "backbone", "device", "human_study", "figures", "results", "runs", "seeds", "workers")

@@ -14,8 +14,8 @@ import pandas as pd
 
 from ..evaluation.quoted import TABLE_2
 from ..evaluation.statistics import bootstrap
+from ..models.settings import Config
 from .study import Study
-from ..training.config import Config
 
 BEST = ("context-rnn-gan", "siamese", "l1")  # the paper's best cell
 

@@ -7,19 +7,19 @@ __all__ = ['ROWS', 'VARIATIONS', 'video_runs', 'video_table', 'curves', 'across_
 
 # %% ../../nbs/studies/08_videos.ipynb #c2
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from ..evaluation.quoted import TABLE_3
 from ..evaluation.videos import baselines, score_videos
+from ..models.settings import Config
+from ..models.video.forecaster import Forecaster
 from .study import Study
-from ..train import train
-from ..training.config import Config, configure
-from ..training.courses import generated_videos
-from ..training.machine import pick_device
-from ..training.run import Saved, VideoRun
+from ..train import open_data, train
+from ..training.config import configure
+from ..training.run import Run, load_run
 
 # %% ../../nbs/studies/08_videos.ipynb #c4
 ROWS: dict[str, dict[str, Any]] = {
@@ -39,7 +39,7 @@ VARIATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def video_runs(study: Study, rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Saved]:
+def video_runs(study: Study, rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Run]:
     """The finished run of each row. A row's `share` is its part of the preset's steps."""
     shared: dict[str, Any] = {
         "data": "moving-mnist",
@@ -56,18 +56,18 @@ def video_runs(study: Study, rows: Mapping[str, Mapping[str, Any]]) -> dict[str,
         return study.placed(configure(**shared | settings, steps=max(1, round(steps))))
 
     configs = {label: config(**row) for label, row in rows.items()}
-    test_set = generated_videos(config(), pick_device("cpu")).test_set
+    test_set = open_data(config()).test_set
     for each, metrics in zip(configs.values(), study.metrics(configs.values())):
         if metrics["test_set"] != test_set:  # the standard file has come or gone
             train(each)
-    return {label: Saved(each) for label, each in configs.items()}
+    return {label: load_run(each.folder, study.device) for label, each in configs.items()}
 
 # %% ../../nbs/studies/08_videos.ipynb #c5
 def _measures(score: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in score.items() if name != "mse_by_frame"}
 
 
-def video_table(runs: Mapping[str, Saved], with_baselines: bool = True) -> pd.DataFrame:
+def video_table(runs: Mapping[str, Run], with_baselines: bool = True) -> pd.DataFrame:
     """One row for each protocol and run, with its cost and what was published."""
     rows = []
     for label, run in runs.items():
@@ -86,7 +86,7 @@ def video_table(runs: Mapping[str, Saved], with_baselines: bool = True) -> pd.Da
     return pd.DataFrame(rows).sort_values("protocol", ascending=False, kind="stable")
 
 
-def curves(runs: Mapping[str, Saved]) -> pd.DataFrame:
+def curves(runs: Mapping[str, Run]) -> pd.DataFrame:
     """The error on fresh training videos against the time spent, in twenty stretches of each run."""
     parts = []
     for label, run in runs.items():
@@ -97,12 +97,12 @@ def curves(runs: Mapping[str, Saved]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def across_kinds(runs: Mapping[str, VideoRun], like: Config, n: int) -> pd.DataFrame:
+def across_kinds(runs: Mapping[str, Run], like: Config, n: int) -> pd.DataFrame:
     """Each run and the baselines on `n` test videos of each kind, with the digits and the device of `like`."""
     rows = []
     for kind in ("moving-mnist", "moving-mnist-3", "moving-shapes"):
-        videos = generated_videos(like.model_copy(update={"data": kind}), pick_device(like.device))
-        guesses = {label: run.model.forecast for label, run in runs.items()} | baselines(videos)
+        videos = open_data(like.model_copy(update={"data": kind}))
+        guesses = {label: cast(Forecaster, run.model).forecast for label, run in runs.items()} | baselines(videos)
         for protocol, scores in score_videos(guesses, videos, n).items():
             for label in guesses:
                 cost = (
