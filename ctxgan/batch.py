@@ -6,7 +6,6 @@
 __all__ = ['TABLE', 'PICTURE', 'SHOWN', 'Report', 'solve_all']
 
 # %% ../nbs/use/02_batch.ipynb #c2
-import io
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,13 +14,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from .evaluation.statistics import accuracy, in_percent
 from .reading.files import is_problem, name_of
 from .reading.keys import as_csv, read_key, with_answer
 from .reading.problems import find_problems, read_problem
-from .solve import Solution, open_model, solve
+from .solve import Solution, as_png, open_model, solve
 from .training.run import Run
 from .utils.outputs import Outputs, outputs_for
 from .utils.progress import progress
@@ -62,7 +59,8 @@ class Report:
 
 
 def _row(solution: Solution) -> dict[str, Any]:
-    problem, shares = solution.problem, [round(share, 4) for share in solution.probabilities or []]
+    problem = solution.problem
+    shares = [round(share, 4) for share in solution.probabilities or []]
     row = {"answer": solution.answer, "probability": max(shares, default=None)}
     row |= {"figures": len(problem.question), "options": len(problem.options)}
     return row | {f"p{k}": share for k, share in enumerate(shares, 1)}
@@ -78,12 +76,6 @@ def _drawing_files(names: Sequence[str]) -> list[str]:
             file = f"generated/{name}-{next(numbers)}.png"
         files[file.casefold()] = file
     return list(files.values())
-
-
-def _png(picture: Image.Image) -> bytes:
-    content = io.BytesIO()
-    picture.save(content, "PNG")
-    return content.getvalue()
 
 
 def _save_table(outputs: Outputs, rows: Sequence[dict[str, Any]]) -> None:
@@ -147,7 +139,7 @@ def solve_all(
                     raise
                 row["error"] = str(error)
             else:
-                outputs.write(drawing, _png(solution.generated))
+                outputs.write(drawing, as_png(solution.generated))
                 row |= _row(solution) | {"error": None}
                 if len(report.solutions) < SHOWN:
                     report.solutions.append(solution)
@@ -159,5 +151,5 @@ def solve_all(
         raise
     _save_table(outputs, rows)
     if single:
-        outputs.write(PICTURE, _png(report.solutions[0].picture()))
+        outputs.write(PICTURE, as_png(report.solutions[0].picture()))
     return report

@@ -25,7 +25,8 @@ def _solve(**arguments: Any) -> None:
 
     from ctxgan.batch import solve_all
 
-    print(report := solve_all(**arguments))
+    report = solve_all(**arguments)
+    print(report)
     if not report.solutions:
         raise ValueError("No problem could be solved.")
 

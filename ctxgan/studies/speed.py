@@ -7,6 +7,7 @@ __all__ = ['Task', 'seconds_of', 'megabytes_of', 'race', 'fewer_products', 'race
 
 # %% ../../nbs/studies/06_speed.ipynb #c2
 import copy
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,6 +41,7 @@ def seconds_of(task: Task) -> float:
 
 
 def megabytes_of(task: Task, device: torch.device) -> float | None:
+    """The most memory that a call adds."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
@@ -54,6 +56,7 @@ def megabytes_of(task: Task, device: torch.device) -> float | None:
 
 
 def race(name: str, literal: Task, tuned: Task, device: torch.device, repeats: int) -> dict[str, Any]:
+    """A row of `results/speed.csv`."""
     memory = {"literal_megabytes": megabytes_of(literal, device), "tuned_megabytes": megabytes_of(tuned, device)}
     times = np.array([[seconds_of(literal), seconds_of(tuned)] for _ in range(1 + repeats)])[1:]
     low, median, high = np.quantile(times[:, 0] / times[:, 1], [0.25, 0.5, 0.75])
@@ -63,6 +66,8 @@ def race(name: str, literal: Task, tuned: Task, device: torch.device, repeats: i
 
 # %% ../../nbs/studies/06_speed.ipynb #c8
 class _Products(TorchDispatchMode):
+    """Counts the multiplications in matrix products."""
+
     count = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -73,7 +78,8 @@ class _Products(TorchDispatchMode):
 
 def fewer_products(model: str, width: int) -> float:
     """How many times fewer multiplications the tuned step's matrix products take than the literal step's."""
-    built, x = MODELS[model](width), torch.zeros(2, 5, width)
+    built = MODELS[model](width)
+    x = torch.zeros(2, 5, width)
     with _Products() as literal:
         literal_backward(built, x)
     with _Products() as tuned:
@@ -86,9 +92,11 @@ def race_step(model: str, width: int, device: torch.device, repeats: int, batch:
 
     def raced(bfloat16: bool) -> dict[str, Any]:
         torch.manual_seed(0)
-        tuned, x = MODELS[model](width).to(device), torch.randn(batch, 5, width, device=device)
+        tuned = MODELS[model](width).to(device)
+        x = torch.randn(batch, 5, width, device=device)
         literal = copy.deepcopy(tuned)
-        plain, step = torch.optim.Adam(literal.parameters()), Step(tuned, adam(tuned), bfloat16)
+        plain = torch.optim.Adam(literal.parameters())
+        step = Step(tuned, adam(tuned), bfloat16)
 
         def literal_step() -> float:
             plain.zero_grad()
@@ -111,8 +119,10 @@ def race_step(model: str, width: int, device: torch.device, repeats: int, batch:
 # %% ../../nbs/studies/06_speed.ipynb #c12
 def race_data(n: int, device: torch.device, repeats: int) -> list[dict[str, Any]]:
     """HOG of `n` figures, `n` videos, and the SSIM of `n` frames. The product also computes the other five measures."""
-    figures, hog = questions(-(-n // 5), 1000).reshape(-1, 64, 64)[:n], HOG().to(device)
-    digits, rng = stand_ins().train, np.random.default_rng(0)
+    figures = questions(math.ceil(n / 5), seed=1000).reshape(-1, 64, 64)[:n]
+    hog = HOG().to(device)
+    digits = stand_ins().train
+    rng = np.random.default_rng(0)
     kept = torch.tensor(digits, device=device)
     x, y = bouncing(kept, rng, n)[:, :2].unbind(1)
     pairs = torch.stack([x, y], 1).cpu().numpy()

@@ -52,5 +52,6 @@ def wait() -> None:
 def averaged(values: Tensor) -> Tensor:
     """The mean of a tensor over the processes."""
     if dist.is_initialized():
-        dist.all_reduce(values := values / processes())
+        values = values / processes()
+        dist.all_reduce(values)
     return values

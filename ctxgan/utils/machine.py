@@ -92,7 +92,7 @@ def hardware(device: torch.device | None = None) -> str:
     with suppress(OSError, IndexError):
         name = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     threads = torch.get_num_threads()
-    return f"{name}, {threads} thread{'s' * (threads > 1)}"
+    return f"{name}, {threads} {'threads' if threads > 1 else 'thread'}"
 
 
 def peak_gigabytes() -> float | None:
@@ -110,7 +110,8 @@ def provenance() -> dict[str, object]:
     """Library versions, and the git commit if the package runs from a checkout."""
     libraries = {"python": platform.python_version(), "ctxgan": __version__}
     libraries |= {module.__name__: module.__version__ for module in (torch, numpy, PIL, skimage)}
-    root, commit = Path(str(files("ctxgan"))).parent, None
+    root = Path(str(files("ctxgan"))).parent
+    commit = None
     if (root / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
             command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
