@@ -21,16 +21,19 @@ from ..base import Batch
 from ..family import DiagramFamily
 from ..optimisers import Muon
 from .batches import batches
+from .encoder import HEADS
 from .model import Reasoner
 from ..settings import AdversarialWeight, DiagramConfig, FineTuningConfig, RawPixels
 from ...utils.machine import loader_workers
 
 # %% ../../../nbs/models/reasoner/10_family.ipynb #b8c2c2d6
 class ReasonerConfig(DiagramConfig, FineTuningConfig):
+    """The settings of a reasoner on diagrams."""
+
     shape = ("size", "hidden", "layers", "relations", "eye")
 
     features: RawPixels = "raw"
-    hidden: int = Field(ge=1, multiple_of=4)  # attention has four heads
+    hidden: int = Field(ge=1, multiple_of=HEADS)
     adversarial_weight: AdversarialWeight = 0.005
     size: int = Field(96, ge=32, le=256, multiple_of=32, description="pixels across a figure, for the reasoner")
     relations: bool = Field(True, description="whether its discriminator is given relations between the figures")
@@ -62,9 +65,14 @@ class ReasonerFamily(DiagramFamily[ReasonerConfig, Reasoner]):
     presets = {"quick": _QUICK, "smoke": _SMOKE, "paper": _PAPER}
 
     def build(self, config: ReasonerConfig) -> Reasoner:
-        p = 1 if config.loss == "l1" else 2
         model = Reasoner(
-            config.size, config.hidden, config.layers, config.relations, p, config.adversarial_weight, config.eye
+            size=config.size,
+            width=config.hidden,
+            depth=config.layers,
+            relations=config.relations,
+            p=1 if config.loss == "l1" else 2,
+            adversarial_weight=config.adversarial_weight,
+            encoder_width=config.eye,
         )
         model.symmetries = config.symmetries
         model.whole_shapes = not config.own_data
