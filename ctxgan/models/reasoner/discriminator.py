@@ -22,7 +22,6 @@ from ctxgan.models.reasoner.relations import (
     RelationHead,
     Widths,
     distance_features,
-    distances,
     feature_widths,
     trend_features,
     view_distances,
