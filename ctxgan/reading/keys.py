@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.problem import Problem
-from .files import entries, existing, is_picture, members, name_of, natural
+from .files import entries, existing, is_picture, members, name_of, natural_key
 from ..utils.storage import read_text, write_whole
 
 # %% ../../nbs/reading/02_keys.ipynb #d44be5f7
@@ -93,8 +93,11 @@ def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
     def cell(value: Any) -> Any:
         return re.sub(f"^{_FORMULA}", "'", str(value)) if isinstance(value, str | Path) else value
 
-    columns, text = list(dict.fromkeys(name for row in rows for name in row)), io.StringIO()
-    csv.writer(text).writerows([map(cell, columns), *([cell(row.get(name)) for name in columns] for row in rows)])
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(cell, columns))
+    writer.writerows([cell(row.get(name)) for name in columns] for row in rows)
     return text.getvalue().encode("utf-8-sig", "replace")
 
 
@@ -116,24 +119,22 @@ def _answer(text: str) -> int | None:
 def read_key(folder: str | Path) -> dict[str, int]:
     """Each problem's answer, counted from 1, or nothing if the folder has no `answers.csv`."""
     folder = existing(folder)
-    path = (
-        next((each for each in entries(folder) if each.name.lower() == "answers.csv"), None)
-        if folder.is_dir()
-        else None
-    )
+    if not folder.is_dir():
+        return {}
+    path = next((each for each in entries(folder) if each.name.lower() == "answers.csv"), None)
     if path is None:
         return {}
     names = {name_of(each) for each in members(folder)}
-    alike: dict[tuple[str | int, ...], list[str]] = {}
+    alike: dict[tuple[Any, ...], list[str]] = {}
     for name in names:
-        alike.setdefault(tuple(natural(name)), []).append(name)
+        alike.setdefault(natural_key(name), []).append(name)
 
     def problem_of(row: Row) -> str:
         name = unicodedata.normalize("NFC", re.sub(f"^'{_FORMULA}", "", row["problem"]))
         if name in names:
             return name
         name = Path(name).stem if is_picture(Path(name)) else re.sub(r"^(\d+)[.,]0+$", r"\1", name)
-        matches = alike.get(tuple(natural(name)), [])
+        matches = alike.get(natural_key(name), [])
         return matches[0] if len(matches) == 1 else name
 
     def is_row(row: Row) -> bool:
@@ -153,10 +154,11 @@ def read_key(folder: str | Path) -> dict[str, int]:
             raise ValueError(f"{path}, line {line}: {name} already has another answer. Keep one of the two rows.")
     return key
 
-
+# %% ../../nbs/reading/02_keys.ipynb #eadeb134
 def with_answer(problem: Problem, key: Mapping[str, int], folder: str | Path) -> Problem:
     """A problem with its answer from the key of `folder`, which must be one of its options."""
-    answer, offered = key.get(problem.name), len(problem.options)
+    answer = key.get(problem.name)
+    offered = len(problem.options)
     if answer is not None and answer > offered:
         cause = f"the answer to {problem.name} is {answer}, but it has {offered} options"
         raise ValueError(f"{Path(folder, 'answers.csv')}: {cause}. Correct the key, or check how the problem was read.")
