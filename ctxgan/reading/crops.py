@@ -13,76 +13,119 @@ import numpy as np
 from ..data.problem import Figures, resize
 from .frames import SIZE, candidates, cut, mended, walls_of
 from .panels import Group
-from .paper import Box, Page, extent, ink_of, whiten
+from .paper import DARK_PAPER, INK, Box, Page, extent, ink_of, whiten
 
 # %% ../../nbs/reading/10_crops.ipynb #c4
+def _fills(box: Box, page: Page, share: float) -> bool:
+    """Whether a box takes more than a share of both the height and the width of a picture."""
+    height, width = page.ink.shape
+    return box.height > share * height and box.width > share * width
+
+
 def _frame(page: Page) -> Box | None:
     """The frame that fills most of a picture. Where a wall was cropped off, the picture's edge stands in for it."""
-    (height, width), ink = page.ink.shape, mended(page.ink)
-    boxes = [cells[0] for divisions in candidates(ink) for cells in divisions if len(cells) == 1]
-    box = max(boxes, key=lambda box: box.height * box.width, default=None)
-    if box and box.width > 0.6 * width and box.height > 0.6 * height:
-        beside = page.ink[box.top : box.bottom].sum() - page.ink[box.grown(3).pixels].sum()
-        return box if beside < 0.15 * page.ink.sum() else None
-    if page.ink.any() and (whole := extent(page.ink)).width > 0.85 * width and whole.height > 0.85 * height:
-        return whole if np.sort(walls_of(ink, whole)[:, 0])[2] > 0.85 else None
-    return None
+    lines = mended(page.ink)
+    divisions = [cells for block in candidates(lines) for cells in block]
+    undivided = [cells[0] for cells in divisions if len(cells) == 1]
+    box = max(undivided, key=lambda box: box.area, default=None)
+    if box and _fills(box, page, 0.6):
+        ink_beside = page.ink[box.top : box.bottom].sum() - page.ink[box.grown(3).pixels].sum()
+        holds_the_figure = ink_beside < 0.15 * page.ink.sum()
+        return box if holds_the_figure else None
+    if not page.ink.any():
+        return None
+    whole = extent(page.ink)
+    if not _fills(whole, page, 0.85):
+        return None
+    is_straight = walls_of(lines, whole).cover > 0.85
+    return whole if is_straight.sum() >= 2 else None
+
+
+def _cut_at_frames(pages: list[Page], may_be_squares: bool) -> Figures | None:
+    """What is inside the frames, if most pictures have one. If they `may_be_squares` in the figures, it takes more."""
+    frames = [_frame(page) for page in pages]
+    shares = np.array(  # of the picture that the frame fills: (frames, 2), down and across
+        [np.divide((box.height, box.width), page.ink.shape) for box, page in zip(frames, pages) if box]
+    )
+    most_have_frames = len(shares) >= 0.6 * len(pages)
+    if not most_have_frames:
+        return None
+    frames_are_alike = np.ptp(shares.max(1)) < 0.2
+    height, width = np.median(shares, axis=0)
+    have_even_margins = max(height, width) <= 0.9 and abs(height - width) <= 0.12
+    if not frames_are_alike or (may_be_squares and have_even_margins):
+        return None
+    return np.stack([cut(page, [box or Box(0, 0, *page.ink.shape)])[0] for page, box in zip(pages, frames)])
+
+# %% ../../nbs/reading/10_crops.ipynb #a3d2e95c
+def _is_tight(page: Page) -> bool:
+    """Whether the ink reaches every edge of a picture, or nearly."""
+    if not page.ink.any():
+        return False
+    height, width = page.ink.shape
+    whole = extent(page.ink)
+    return min(whole.height / height, whole.width / width) > 0.94
+
+
+def _show_same_area(pages: list[Page], same_size: bool) -> bool:
+    """Whether pictures look like whole panels: of one shape, and roughly square."""
+    aspects = [page.grey.shape[1] / page.grey.shape[0] for page in pages]
+    same_shape = max(aspects) < 1.12 * min(aspects)
+    are_alike = same_size or (same_shape and not all(map(_is_tight, pages)))
+    return are_alike and bool(0.6 < np.median(aspects) < 1.67)
 
 
 def _shaved(grey: Figures) -> Figures:
     """A picture without the thin lines along its edges that remain of a frame."""
     grey = grey.copy()
-    for side in (grey, grey.T, grey[::-1], grey.T[::-1]):
-        depth = 2 + len(side) // 40
-        lines = np.flatnonzero((side[: depth + 1] < 215).mean(1) > 0.85)
-        if len(lines) and lines[-1] < depth:
-            side[: lines[-1] + 2] = side[lines[-1] + 2]
+    for view in (grey, grey.T, grey[::-1], grey.T[::-1]):  # with each edge at the top in turn
+        depth = 2 + len(view) // 40
+        cover = (view[: depth + 1] < 215).mean(1)
+        lines = np.flatnonzero(cover > 0.85)
+        has_thin_line = len(lines) > 0 and lines[-1] < depth
+        if has_thin_line:
+            first_clean = lines[-1] + 2
+            view[:first_clean] = view[first_clean]
     return grey
-
-# %% ../../nbs/reading/10_crops.ipynb #c6
-def _is_dark(grey: Figures) -> bool:
-    return bool(np.median(grey) < 115 and np.median(np.r_[grey[[2, -3]].ravel(), grey[:, [2, -3]].ravel()]) < 115)
 
 
 def _centred(pictures: Sequence[Figures]) -> Figures:
+    """Pictures of any sizes, each in the middle of its panel: (pictures, height, width)."""
     height = max(picture.shape[0] for picture in pictures)
     width = max(picture.shape[1] for picture in pictures)
     panels = np.full((len(pictures), height, width), 255, np.uint8)
     for panel, picture in zip(panels, pictures):
-        panel[(height - picture.shape[0]) // 2 :, (width - picture.shape[1]) // 2 :][
-            : picture.shape[0], : picture.shape[1]
-        ] = picture
+        top = (height - picture.shape[0]) // 2
+        left = (width - picture.shape[1]) // 2
+        panel[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
     return panels
 
+# %% ../../nbs/reading/10_crops.ipynb #c6
+def _is_dark(grey: Figures) -> bool:
+    """Whether a picture is mostly dark, and so is its rim."""
+    near_edges = [2, -3]
+    rim = np.r_[grey[near_edges].ravel(), grey[:, near_edges].ravel()]
+    return bool(np.median(grey) < DARK_PAPER and np.median(rim) < DARK_PAPER)
 
-def _is_tight(page: Page) -> bool:
-    return bool(
-        page.ink.any()
-        and min(extent(page.ink).height / len(page.ink), extent(page.ink).width / page.ink.shape[1]) > 0.94
-    )
+
+def _page(picture: Figures) -> Page:
+    """A picture on white paper, unless it is mostly ink and so shows too little of its paper."""
+    grey = picture if np.median(picture) < INK else whiten(picture)
+    return Page(grey, ink_of(grey))
 
 
 def gather(pictures: Sequence[Figures], framed: bool | None = None) -> Group:
     """Pictures of one figure each, as one group. `framed` says whether the rest of the problem has frames."""
     if all(map(_is_dark, pictures)):
         pictures = [255 - picture for picture in pictures]
-    equal = len({picture.shape for picture in pictures}) == 1
-    if framed is None and equal and pictures[0].shape == (SIZE, SIZE):
-        return Group(np.stack(pictures), True)  # these are figures already
-    whitened = [picture if np.median(picture) < 170 else whiten(picture) for picture in pictures]
-    pages = [Page(grey, ink_of(grey)) for grey in whitened]
-    frames = [_frame(page) for page in pages]
-    shares = np.array([np.divide((box.height, box.width), page.ink.shape) for box, page in zip(frames, pages) if box])
-    if len(shares) >= 0.6 * len(pages) and np.ptp(shares.max(1)) < 0.2:
-        height, width = np.median(shares, axis=0)
-        if (
-            framed or not equal or max(height, width) > 0.9 or abs(height - width) > 0.12
-        ):  # else a square in each figure
-            return Group(
-                np.stack([cut(page, [box or Box(0, 0, *page.ink.shape)])[0] for page, box in zip(pages, frames)]), True
-            )
-    shapes = [picture.shape[1] / picture.shape[0] for picture in pictures]
-    alike = equal or (max(shapes) < 1.12 * min(shapes) and not all(map(_is_tight, pages)))
-    if alike and framed is not False and 0.6 < np.median(shapes) < 1.67:
-        return Group(np.stack([resize(_shaved(grey), SIZE) for grey in whitened]), True)
-    return Group(_centred(whitened), False)
+    same_size = len({picture.shape for picture in pictures}) == 1
+    are_figures_already = framed is None and same_size and pictures[0].shape == (SIZE, SIZE)
+    if are_figures_already:
+        return Group(np.stack(pictures), framed=True)
+    pages = [_page(picture) for picture in pictures]
+    inside_frames = _cut_at_frames(pages, may_be_squares=same_size and not framed)
+    if inside_frames is not None:
+        return Group(inside_frames, framed=True)
+    if framed is not False and _show_same_area(pages, same_size):
+        return Group(np.stack([resize(_shaved(page.grey), SIZE) for page in pages]), framed=True)
+    return Group(_centred([page.grey for page in pages]), framed=False)

@@ -6,6 +6,7 @@
 __all__ = ['MAX_PANELS', 'read_page', 'read_problem', 'find_problems']
 
 # %% ../../nbs/reading/11_problems.ipynb #c2
+from itertools import pairwise
 from numbers import Integral
 from pathlib import Path
 
@@ -26,11 +27,14 @@ _FOLDER = "a problem folder, with one file for each figure in question/ and opti
 
 
 def _figures(parts: Split) -> tuple[Figures, Figures]:
-    """The finished question figures and options."""
-    done, rows = finish([*parts.question, *parts.options], parts.frame), len(parts.question)
-    question, options = np.concatenate(done[:rows]), np.concatenate([done[0][:0], *done[rows:]])
-    if (bare := unlabelled(options)) is not options:
-        return unlabelled(question), bare
+    """The finished question and options, each (figures, SIZE, SIZE)."""
+    rows = finish([*parts.question, *parts.options], parts.frame)
+    question = np.concatenate(rows[: len(parts.question)])
+    options = np.concatenate(rows[len(parts.question) :]) if parts.options else question[:0]
+    bare_options = unlabelled(options)
+    options_had_labels = bare_options is not options  # only then may the question have some
+    if options_had_labels:
+        return unlabelled(question), bare_options
     return question, options
 
 
@@ -39,7 +43,7 @@ def read_page(grey: Figures, figures: int | None = None, options: int | None = N
     return Problem(*_figures(split(grey, figures, options)))
 
 
-def _split(path: Path, figures: int | None, options: int | None) -> Split:
+def _split_file(path: Path, figures: int | None, options: int | None) -> Split:
     try:
         return split(read_picture(path), figures, options)
     except Unreadable as error:
@@ -48,6 +52,7 @@ def _split(path: Path, figures: int | None, options: int | None) -> Split:
 
 # %% ../../nbs/reading/11_problems.ipynb #c6
 def _files(folder: Path) -> list[Path]:
+    """The files of one part, in their order."""
     files = members(folder)
     if not files:
         raise ValueError(f"{folder} holds no pictures. Put one file for each figure in it.")
@@ -55,70 +60,100 @@ def _files(folder: Path) -> list[Path]:
         raise ValueError(
             f"{folder} holds {len(files)} pictures, and the limit is {MAX_PANELS}. Keep those of one problem."
         )
-    for first, second in zip(files, files[1:]):
+    for first, second in pairwise(files):
         if name_of(first) == name_of(second):
             raise ValueError(f"{folder} holds both {first.name} and {second.name}, so the order is unclear. Keep one.")
     return files
 
 
 def _pictures(files: list[Path]) -> list[Figures]:
-    pictures, factor = [], 0
+    """The files in grey. The first sets the factor for all, unless that leaves one too small or too large."""
+    wanted_side = 300  # pixels
+    shortest_side = 64
+    longest_side = 1200
+    pictures: list[Figures] = []
     for file in files:
         picture = Image.fromarray(read_picture(file))
-        factor = factor or max(1, max(picture.size) // 300)
-        picture = picture.reduce(max(min(factor, min(picture.size) // 64), 1 + max(picture.size) // 1200))
+        if not pictures:
+            factor = max(1, max(picture.size) // wanted_side)
+        at_most = min(picture.size) // shortest_side
+        at_least = 1 + max(picture.size) // longest_side
+        picture = picture.reduce(max(min(factor, at_most), at_least))
         if min(picture.size) < 8:
             raise ValueError(f"{file} is too small or too narrow to be a figure. Save it at 32 pixels a side or more.")
         pictures.append(np.asarray(picture))
     return pictures
 
+
+def _from_files(question: Path, offered: Path | None) -> Split:
+    """The panels of a problem that has a file for each figure."""
+    question_files = _files(question)
+    option_files = _files(offered) if offered else []
+    panels, framed = gather(_pictures(question_files + option_files))
+    count = len(question_files)
+    option_groups = [Group(panels[count:], framed)] if option_files else []
+    return Split([Group(panels[:count], framed)], option_groups)
+
 # %% ../../nbs/reading/11_problems.ipynb #c7
+def _from_strips(question: Path, offered: Path | None, figures: int | None, options: int | None) -> Split:
+    """The panels of a problem of which one part, or each, is a strip."""
+    question_strip = None if question.is_dir() else _split_file(question, figures, options=0)
+    option_strip = None if offered is None or offered.is_dir() else _split_file(offered, figures=0, options=options)
+    strip = question_strip or option_strip
+    assert strip
+    framed = [*strip.question, *strip.options][0].framed
+    question_groups = question_strip.question if question_strip else [gather(_pictures(_files(question)), framed)]
+    if option_strip:
+        option_groups = option_strip.options
+    elif offered:
+        option_groups = [gather(_pictures(_files(offered)), framed)]
+    else:
+        option_groups = []
+    return Split(question_groups, to_scale(option_groups, question_groups), strip.frame)
+
+
+def _without_placeholder(series: Figures, folder: Path, figures: int | None) -> Figures:
+    """The figures from a question's folder, without a last file that only marks the place for the answer."""
+    kinds = [placeholder(figure) for figure in series]
+    has_one_question_mark = kinds.count("?") == 1
+    if has_one_question_mark and kinds[-1] != "?":
+        file = _files(folder)[kinds.index("?")]
+        raise ValueError(
+            f"{file} is a question mark inside the series, and only the next figure can be found. "
+            "If it is a figure, give `figures`."
+        )
+    ends_in_spare_blank = kinds[-1] == "" and len(kinds) - 1 == figures
+    return series[:-1] if has_one_question_mark or ends_in_spare_blank else series
+
+
 def _read_folder(
     question: Path, offered: Path | None, figures: int | None, options: int | None
 ) -> tuple[Figures, Figures]:
-    if question.is_dir() and (offered is None or offered.is_dir()):
-        first, second = _files(question), _files(offered) if offered else []
-        panels, framed = gather(_pictures(first + second))
-        parts = Split([Group(panels[: len(first)], framed)], [Group(panels[len(first) :], framed)] if second else [])
-    else:
-        asked = None if question.is_dir() else _split(question, figures, 0)
-        listed = None if offered is None or offered.is_dir() else _split(offered, 0, options)
-        strip = asked or listed
-        assert strip
-        framed = [*strip.question, *strip.options][0].framed
-        series = asked.question if asked else [gather(_pictures(_files(question)), framed)]
-        choices = listed.options if listed else [gather(_pictures(_files(offered)), framed)] if offered else []
-        parts = Split(series, to_scale(choices, series), strip.frame)
-    series_figures, choice_figures = _figures(parts)
-    if question.is_dir() and len(series_figures) != figures:
-        kinds = [placeholder(figure) for figure in series_figures]
-        if kinds.count("?") == 1 and kinds[-1] != "?":
-            file = _files(question)[kinds.index("?")]
-            raise ValueError(
-                f"{file} is a question mark inside the series, and only the next figure can be found. "
-                "If it is a figure, give `figures`."
-            )
-        if (kinds[-1] == "?" and kinds.count("?") == 1) or (kinds[-1] == "" and len(kinds) - 1 == figures):
-            series_figures = series_figures[:-1]
-    return series_figures, choice_figures
-
-
-def _check_counts(figures: int | None, options: int | None) -> None:
-    for name, count, allowed in (
-        ("figures", figures, range(2, MAX_PANELS + 1)),
-        ("options", options, [0, *range(2, MAX_PANELS + 1)]),
-    ):
-        if count is not None and (not isinstance(count, Integral) or count not in allowed):
-            none = ", or 0 for none" * (0 in allowed)
-            raise ValueError(f"{name} must be a whole number from 2 to {MAX_PANELS}{none}, not {count!r}.")
+    """The question and the options of a problem folder, from the paths of its two parts."""
+    has_no_strip = question.is_dir() and (offered is None or offered.is_dir())
+    parts = _from_files(question, offered) if has_no_strip else _from_strips(question, offered, figures, options)
+    series, choices = _figures(parts)
+    if question.is_dir() and len(series) != figures:
+        series = _without_placeholder(series, question, figures)
+    return series, choices
 
 # %% ../../nbs/reading/11_problems.ipynb #c8
+def _check_count(name: str, count: int | None, zero_allowed: bool) -> None:
+    if count is None:
+        return
+    is_allowed = isinstance(count, Integral) and (2 <= count <= MAX_PANELS or (zero_allowed and count == 0))
+    if not is_allowed:
+        or_zero = ", or 0 for none" if zero_allowed else ""
+        raise ValueError(f"{name} must be a whole number from 2 to {MAX_PANELS}{or_zero}, not {count!r}.")
+
+
 def read_problem(path: str | Path, figures: int | None = None, options: int | None = None) -> Problem:
     """The problem in a picture or a problem folder. The counts, without any "?" box, settle an ambiguous layout."""
     path = existing(path)
-    _check_counts(figures, options)
+    _check_count("figures", figures, zero_allowed=False)
+    _check_count("options", options, zero_allowed=True)
     if not path.is_dir():
-        question, offered = _figures(_split(path, figures, options))
+        question, offered = _figures(_split_file(path, figures, options))
     elif part := part_of(path, "question"):
         question, offered = _read_folder(part, part_of(path, "options"), figures, options)
     else:
@@ -139,6 +174,7 @@ def find_problems(path: str | Path) -> list[Path]:
     path = existing(path)
     if is_problem(path):
         return [path]
-    if not (found := members(path)):
+    found = members(path)
+    if not found:
         raise ValueError(f"{path} is empty: it holds no pictures and no problem folders. Give a folder that does.")
     return found

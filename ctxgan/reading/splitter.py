@@ -7,19 +7,19 @@ __all__ = ['Split', 'split']
 
 # %% ../../nbs/reading/09_splitter.ipynb #c2
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from ..data.problem import Figures, resize
-from .frames import SIZE, cut, find_frames, is_frame, mended, unlike
-from .lattice import Row, find_rows
-from .layout import assign, question_first, rows_of
-from .panels import Group, crop, on_white, placeholder
-from .paper import Box, Mask, Page, Unreadable, around, clean, clumps_of, extent, marks_of
-from .signs import Signs, read_signs
+from .frames import SIZE, cut, find_frames, is_frame, mended, size_ratio
+from .lattice import MOST_IN_A_ROW, Row, find_rows
+from .layout import FEWEST, assign, question_first, rows_of
+from .panels import PAPER, Group, crop, on_white, placeholder
+from .paper import INK, Box, Mask, Page, Unreadable, around, clean, clumps_of, extent, marks_of
+from .signs import Signs, hairline, read_signs
 
 # %% ../../nbs/reading/09_splitter.ipynb #c4
 class Split(NamedTuple):
@@ -29,20 +29,34 @@ class Split(NamedTuple):
     options: list[Group]
     frame: float = 0  # the side of a frame, in the pixels of the panels without one
 
+# %% ../../nbs/reading/09_splitter.ipynb #2d4e41dd
+_TINT = 243  # a grey level below this is not quite white
+
+
+def _covers_more(boxes: list[Box], others: list[Box]) -> bool:
+    """Whether some frames cover clearly more than others: a little if there are more of them, and else far more."""
+    gain_needed = 1.03 if len(boxes) > len(others) else 1.5
+    return sum(box.area for box in boxes) > gain_needed * sum(box.area for box in others)
+
 
 def _frames(page: Page, figures: int | None, options: int | None) -> tuple[list[Box], Mask]:
     """The frames, and the ink that shows them best: lines, mended lines, or tinted cards."""
-    counts = [figures, figures + 1] if figures else []
-    counts += [options] if options else []
+    counts = []
+    if figures:
+        counts += [figures, figures + 1]  # without a placeholder, and with one
+    if options:
+        counts.append(options)
     found = [(find_frames(ink, counts), ink) for ink in (page.ink, mended(page.ink))]
-    if np.mean(page.grey < 243) > page.ink.mean() + 0.1:
-        cards = find_frames(tinted := ndimage.uniform_filter(page.grey, 3) < 243)
-        if not any(a.right == b.left and a.top == b.top for a in cards for b in cards):
+    has_tinted_areas = np.mean(page.grey < _TINT) > page.ink.mean() + 0.1
+    if has_tinted_areas:
+        tinted = ndimage.uniform_filter(page.grey, 3) < _TINT
+        cards = find_frames(tinted)
+        cards_touch = any(a.right == b.left and a.top == b.top for a in cards for b in cards)  # so it is one band
+        if not cards_touch:
             found.append((cards, tinted))
     best = found[0]
     for other in found[1:]:
-        before, after = (sum(box.height * box.width for box in boxes) for boxes, _ in (best, other))
-        if after > (1.03 if len(other[0]) > len(best[0]) else 1.5) * before:
+        if _covers_more(other[0], best[0]):
             best = other
     return best
 
@@ -54,152 +68,217 @@ def _outside(page: Page, boxes: list[Box]) -> Signs:
         ink[box.grown(2 + 0.02 * box.height).pixels] = False
     return read_signs(ink)
 
-# %% ../../nbs/reading/09_splitter.ipynb #c6
+
+def _usual_height(boxes: list[Box]) -> float:
+    return float(np.median([box.height for box in boxes]))
+
+# %% ../../nbs/reading/09_splitter.ipynb #850388a8
 def _restored(boxes: list[Box], signs: Signs) -> list[Box]:
+    """The frames, and after them those that were missed."""
+    labels = [label for run in signs.labels for label in run]
     restored = list(boxes)
-    for row in (row for row in rows_of(boxes) if len(row) > 1):
+    for row in rows_of(boxes):
+        if len(row) < 2:
+            continue
         pitch = round(min(b.x - a.x for a, b in pairwise(row)))
-        for box, side in ((box, side) for box in row for side in (-1, 1)):
-            slot = box._replace(left=box.left + side * pitch, right=box.right + side * pitch)
-            free = not any(other.grown(0.4 * box.width).holds(slot) for other in restored)
-            if free and (inside := signs.rest[slot.grown(0.04 * box.width).pixels]).any():
-                between = any(abs(other.x - slot.x - side * pitch) < 0.1 * pitch for other in row)
-                labelled = any(
-                    slot.grown(0.4 * box.height).holds(label) and abs(label.x - slot.x) < 0.2 * pitch
-                    for run in signs.labels
-                    for label in run
-                )
-                if labelled or unlike(extent(inside), slot) < (4 if between else 1.2):
-                    restored.append(slot)
+        for box, step in product(row, (-pitch, pitch)):
+            slot = box.moved(across=step)
+            is_taken = any(other.grown(0.4 * box.width).holds(slot) for other in restored)
+            ink = signs.rest[slot.grown(0.04 * box.width).pixels]
+            if is_taken or not ink.any():
+                continue
+            reach = slot.grown(0.4 * box.height)
+            has_label = any(reach.holds(label) and abs(label.x - slot.x) < 0.2 * pitch for label in labels)
+            is_between_frames = any(abs(other.x - slot.x - step) < 0.1 * pitch for other in row)
+            ink_fills_slot = size_ratio(extent(ink), slot) < (4 if is_between_frames else 1.2)
+            if has_label or ink_fills_slot:
+                restored.append(slot)
     return restored
 
-
+# %% ../../nbs/reading/09_splitter.ipynb #c6
 def _strays(boxes: list[Box], rest: Mask) -> list[Box]:
     """Ink near the frames that may be a figure."""
-    size = float(np.median([box.height for box in boxes]))
-    whole, clumps = around(boxes), clumps_of(rest, round(0.08 * size))
-    return [
-        clump
-        for clump in clumps
-        if min(clump.height, clump.width) > 0.4 * size
-        and whole.grown(2 * size).holds(clump)
-        and not any(clump.holds(box) for box in boxes)
-        and rest[clump.pixels].sum() > size
-    ]
+    size = _usual_height(boxes)
+    nearby = around(boxes).grown(2 * size)
+    strays = []
+    for clump in clumps_of(rest, round(0.08 * size)):
+        is_figure_sized = clump.short_side > 0.4 * size
+        if is_figure_sized and nearby.holds(clump):
+            surrounds_frame = any(clump.holds(box) for box in boxes)
+            is_more_than_dust = rest[clump.pixels].sum() > size
+            if is_more_than_dust and not surrounds_frame:
+                strays.append(clump)
+    return strays
 
 
-def _orbited(boxes: list[Box], rest: Mask) -> bool:
-    marks = [mark for mark in marks_of(rest)[1] if min(mark.height, mark.width) > 0.06 * boxes[0].height + 2]
+def _are_orbited(boxes: list[Box], rest: Mask) -> bool:
+    """Whether most boxes have marks near them at changing heights. Labels would all stand at one height."""
+    size = boxes[0].height
+    speck = 0.06 * size + 2
+    marks = [mark for mark in marks_of(rest)[1] if mark.short_side > speck]
     near = [mark for mark in marks if any(box.grown(0.7 * box.height).holds(mark) for box in boxes)]
-    owners = [min(boxes, key=lambda box: np.hypot(box.x - mark.x, box.y - mark.y)) for mark in near]
-    places = (
-        np.array([(mark.y - box.y, mark.x - box.x) for mark, box in zip(near, owners)]).reshape(-1, 2) / boxes[0].height
-    )
-    return (
-        len(set(owners)) > 0.75 * len(boxes) and np.ptp(places[:, 0]) > 0.3 and (abs(places[:, 0]) < 0.45).mean() > 0.2
-    )
+    owners = [min(boxes, key=mark.distance) for mark in near]
+    most_have_marks = len(set(owners)) > 0.75 * len(boxes)
+    if not most_have_marks:
+        return False
+    heights = np.array([mark.y - box.y for mark, box in zip(near, owners)]) / size  # from the centre of the box
+    heights_vary = np.ptp(heights) > 0.3
+    some_are_beside = (abs(heights) < 0.45).mean() > 0.2
+    return bool(heights_vary and some_are_beside)
+
+
+def _has_more_ink_outside(page: Page, boxes: list[Box], rest: Mask) -> bool:
+    nearby = around(boxes).grown(2 * _usual_height(boxes))
+    inside = sum(page.ink[box.pixels].sum() for box in boxes)
+    return bool(rest[nearby.pixels].sum() > inside)
 
 
 def _check_labels(boxes: list[Box], labels: list[list[Box]]) -> None:
     """Labels that stand at the panels must have one each."""
     for run in labels:
-        near = [any(box.grown(0.55 * box.height).holds(label) for box in boxes) for label in run]
+        has_panel = [any(box.grown(0.55 * box.height).holds(label) for box in boxes) for label in run]
+        if not any(has_panel):
+            continue
         steps = [b.x - a.x for a, b in pairwise(run) if b.x > a.x]
-        if any(near) and (not all(near) or np.median(steps) < 0.85 * min(box.width for box in boxes)):
+        closer_than_panels = np.median(steps) < 0.85 * min(box.width for box in boxes)
+        if not all(has_panel) or closer_than_panels:
             raise Unreadable("it has more labels than panels, so a panel was missed")
 
-# %% ../../nbs/reading/09_splitter.ipynb #c8
+# %% ../../nbs/reading/09_splitter.ipynb #72a68590
 def _groups(page: Page, signs: Signs, rows: list[Row]) -> list[Group]:
     """The panels in rows of unframed figures. Figures of one size that are slightly off their pitch are centred."""
-    grey = np.where(ndimage.maximum_filter(page.ink & ~signs.rest, 5) & ~signs.rest, np.uint8(255), page.grey)[None]
+    near_signs = ndimage.maximum_filter(page.ink & ~signs.rest, 5) & ~signs.rest
+    grey = np.where(near_signs, np.uint8(255), page.grey)[None]  # (1, height, width)
+    margin = int(min(2, *(row.gutter / 2 for row in rows)))
     groups = []
     for row in rows:
-        cells, (height, width) = row.cells, (row.cells[0].height, row.cells[0].width)
-        if all(unlike(part, cells[0]) < 1.2 and unlike(part, row.parts[0]) < 1.04 for part in row.parts):
-            corners = [(round(part.y - height / 2), round(part.x - width / 2)) for part in row.parts]
+        cell = row.cells[0]
+        fill_their_cells = all(size_ratio(part, cell) < 1.2 for part in row.parts)
+        are_one_size = all(size_ratio(part, row.parts[0]) < 1.04 for part in row.parts)
+        if fill_their_cells and are_one_size:
+            corners = [(round(part.y - cell.height / 2), round(part.x - cell.width / 2)) for part in row.parts]
         else:
-            corners = [(cell.top, cell.left) for cell in cells]
-        edge = int(min(2, *(each.cut / 2 for each in rows)))
-        windows = [Box(top, left, top + height, left + width).grown(edge) for top, left in corners]
-        groups.append(Group(np.concatenate([crop(grey, window) for window in windows]), False))
+            corners = [(each.top, each.left) for each in row.cells]
+        window = Box(0, 0, cell.height, cell.width).grown(margin)
+        panels = [crop(grey, window.moved(top, left)) for top, left in corners]
+        groups.append(Group(np.concatenate(panels), framed=False))
     return groups
 
 
-def _bare_queries(boxes: list[Box], queries: list[Box]) -> dict[Box, str]:
-    """The question marks that stand in a row of panels, each with the box that it has or would have."""
-    blanks = {}
-    for query in queries:
-        box = min(
-            boxes, key=lambda box: np.hypot(box.x - query.x, 3 * (box.y - query.y)) * (3 if box.left > query.x else 1)
-        )
-        side, shift = max(box.height, box.width), round(query.x - box.x)
-        if abs(box.y - query.y) < 0.6 * side and abs(shift) < 3.5 * side and query.x > around(boxes).left:
-            blanks[box if box.holds(query) else box._replace(left=box.left + shift, right=box.right + shift)] = "?"
-    return blanks
+def _remoteness(mark: Box, box: Box) -> float:
+    """How far a question mark is from a panel. It should be level with it and follow it, so other ways count thrice."""
+    distance = np.hypot(box.x - mark.x, 3 * (box.y - mark.y))
+    comes_before = box.left > mark.x
+    return 3 * distance if comes_before else distance
 
 
+def _boxed_question_marks(boxes: list[Box], question_marks: list[Box]) -> dict[Box, str]:
+    """The question marks that stand in a row of panels, as placeholders with the box that each has or would have."""
+    placeholders = {}
+    for mark in question_marks:
+        box = min(boxes, key=lambda box: _remoteness(mark, box))
+        shift = round(mark.x - box.x)
+        is_level = abs(box.y - mark.y) < 0.6 * box.long_side
+        is_near = abs(shift) < 3.5 * box.long_side
+        is_in_left_margin = mark.x <= around(boxes).left
+        if is_level and is_near and not is_in_left_margin:
+            own_box = box if box.holds(mark) else box.moved(across=shift)
+            placeholders[own_box] = "?"
+    return placeholders
+
+# %% ../../nbs/reading/09_splitter.ipynb #c8
 def _lone_line(rows: list[Row]) -> Box | None:
     """The first option, if it stands beside the series and is the page's only figure that is just an upright line."""
-    lines = [part for row in rows for part in row.parts if part.width < 4 + 0.03 * part.height]
-    beside = len(rows) > 1 and rows[1].parts[0].left > rows[0].parts[-1].right
-    return lines[0] if beside and lines == rows[1].parts[:1] else None
+    lines = [part for row in rows for part in row.parts if part.width < hairline(part.height)]
+    options_are_beside = len(rows) > 1 and rows[1].parts[0].left > rows[0].parts[-1].right
+    return lines[0] if options_are_beside and lines == rows[1].parts[:1] else None
 
 
-def _lattice(page: Page, signs: Signs, figures: int | None, options: int | None) -> Split:
-    rows = find_rows(signs, figures, options)
-    if options is None and not signs.labels and (line := _lone_line(rows)):
-        if sum(len(row.cells) for row in rows[1:]) < 6:
-            raise Unreadable("its layout is ambiguous: the line before the options could be one of them")
-        rest = signs.rest.copy()
-        rest[line.grown(1).pixels] = False
-        return _lattice(page, signs._replace(rest=rest, dividers=[*signs.dividers, line]), figures, options)
-    cells, groups = [list(row.cells) for row in rows], _groups(page, signs, rows)
-    if figures == 0:
-        return Split([], groups)
-    blanks = _bare_queries([cell for row in cells for cell in row], signs.queries)
-    for box in blanks:
+def _erased(ink: Mask, box: Box) -> Mask:
+    ink = ink.copy()
+    ink[box.grown(1).pixels] = False
+    return ink
+
+
+def _cells_with(placeholders: dict[Box, str], rows: list[Row]) -> list[list[Box]]:
+    """The cells of each row. A placeholder joins a row that is level with it, starts before it and ends nearest."""
+    cells = [list(row.cells) for row in rows]
+    for box in placeholders:
         row = min(cells, key=lambda row: (row[0].top != box.top, row[0].x > box.x, abs(row[-1].x - box.x)))
         row[:] = sorted({*row, box}, key=lambda cell: cell.left)
-    question, _ = assign(cells, blanks, signs.labels, figures, options)
-    return Split(
-        [Group(groups[0].panels[: len(question)], False)],
-        groups[1:],
-        min(0.75 * rows[0].pitch, 1.5 * max(max(group.panels.shape[1:]) for group in groups)),
-    )
+    return cells
+
+
+def _by_lattice(page: Page, signs: Signs, figures: int | None, options: int | None) -> Split:
+    """The split of the ink that is no sign into evenly spaced figures."""
+    rows = find_rows(signs, figures, options)
+    options_are_uncounted = options is None and not signs.labels
+    line = _lone_line(rows) if options_are_uncounted else None
+    if line:
+        other_options = sum(len(row.cells) for row in rows[1:]) - 1
+        if other_options < 5:
+            raise Unreadable("its layout is ambiguous: the line before the options could be one of them")
+        signs = signs._replace(rest=_erased(signs.rest, line), dividers=[*signs.dividers, line])
+        return _by_lattice(page, signs, figures, options)
+
+    groups = _groups(page, signs, rows)
+    if figures == 0:
+        return Split([], groups)
+    placeholders = _boxed_question_marks([cell for row in rows for cell in row.cells], signs.question_marks)
+    question, _ = assign(_cells_with(placeholders, rows), placeholders, signs.labels, figures, options)
+    largest_panel = max(max(group.panels.shape[1:]) for group in groups)
+    likely_frame = min(0.75 * rows[0].pitch, 1.5 * largest_panel)
+    return Split([Group(groups[0].panels[: len(question)], framed=False)], groups[1:], likely_frame)
 
 # %% ../../nbs/reading/09_splitter.ipynb #c10
+def _lone_empty_box(rest: Mask, marks: list[Box]) -> Box | None:
+    """The one among some marks that is a frame with nothing in it, if there is just one."""
+
+    def is_empty_box(mark: Box) -> bool:
+        is_large = mark.short_side > 30
+        return is_large and not rest[mark.grown(-0.1 * mark.height).pixels].any() and is_frame(rest, mark)
+
+    boxes = [mark for mark in marks if is_empty_box(mark)]
+    return boxes[0] if len(boxes) == 1 else None
+
+
 def _unframed(page: Page, figures: int | None, options: int | None) -> Split:
+    """The split of a page whose figures have no frames."""
     signs = read_signs(page.ink)
-    marks = sorted(marks_of(signs.rest)[1], key=lambda mark: -min(mark.height, mark.width))[:12]
-    empty = [
-        mark
-        for mark in marks
-        if min(mark.height, mark.width) > 30 and not signs.rest[mark.grown(-0.1 * mark.height).pixels].any()
-    ]
-    if figures != 0 and len(marks) > 2 and len(boxes := [mark for mark in empty if is_frame(signs.rest, mark)]) == 1:
-        (box,), rest = boxes, signs.rest.copy()
-        rest[box.grown(1).pixels] = False
-        others = [query for query in signs.queries if not box.holds(query)]
-        sure = others != signs.queries or all(mark.height < box.height / 1.15 for mark in marks if mark != box)
+    largest = sorted(marks_of(signs.rest)[1], key=lambda mark: -mark.short_side)[:12]
+    box = _lone_empty_box(signs.rest, largest) if figures != 0 and len(largest) > 2 else None
+    if box:
+        outside = [mark for mark in signs.question_marks if not box.holds(mark)]
+        holds_question_mark = outside != signs.question_marks
+        is_larger_than_figures = all(mark.height < box.height / 1.15 for mark in largest if mark != box)
+        is_high_enough = box.y < extent(signs.rest).y + box.height
+        as_placeholder = signs._replace(rest=_erased(signs.rest, box), question_marks=[box, *outside])
         with suppress(Unreadable):
-            found = _lattice(page, signs._replace(rest=rest, queries=[box, *others]), figures, options)
-            if box.y < extent(signs.rest).y + box.height and (sure or figures or len(found.question[0].panels) >= 5):
+            found = _by_lattice(page, as_placeholder, figures, options)
+            series_is_complete = figures or len(found.question[0].panels) >= 5
+            if is_high_enough and (holds_question_mark or is_larger_than_figures or series_is_complete):
                 return found
-    return _lattice(page, signs, figures, options)
+    return _by_lattice(page, signs, figures, options)
 
 # %% ../../nbs/reading/09_splitter.ipynb #c11
-def _loose_options(page: Page, row: list[Box], options: int | None) -> list[Group]:
+def _unframed_options(page: Page, question: list[Box], options: int | None) -> list[Group]:
     """The options without frames that follow a framed question, if there is any ink after it."""
-    signs, whole, size = _outside(page, row), around(row), row[0].height
-    later, near = signs.rest.copy(), whole.grown(0.4 * size)
+    signs = _outside(page, question)
+    whole = around(question)
+    size = question[0].height
+    with_labels = whole.grown(0.4 * size)
+    later = signs.rest.copy()
     for clump in clumps_of(later, 2):
-        if clump.bottom < near.bottom and (clump.left < whole.right or clump.bottom < whole.top):
+        is_below = clump.bottom >= with_labels.bottom
+        is_beside = clump.left >= whole.right and clump.bottom >= whole.top
+        if not (is_below or is_beside):
             later[clump.pixels] = False
-    sides = sorted(max(clump.height, clump.width) for clump in clumps_of(later, 2))
-    if len(sides) < 3 or sides[-3] < 0.12 * size:
+    figure_sized = [clump for clump in clumps_of(later, 2) if clump.long_side >= 0.12 * size]
+    if len(figure_sized) < FEWEST:
         return []
-    rest = Signs(later, [run for run in signs.labels if not near.holds(run[1])], [], signs.dividers)
-    return _groups(page, rest, find_rows(rest, 0, options))
+    labels = [run for run in signs.labels if not with_labels.holds(run[1])]
+    rest = Signs(later, labels, [], signs.dividers)
+    return _groups(page, rest, find_rows(rest, figures=0, options=options))
 
 # %% ../../nbs/reading/09_splitter.ipynb #c12
 def _framed(page: Page, figures: int | None, options: int | None) -> Split | None:
@@ -208,54 +287,79 @@ def _framed(page: Page, figures: int | None, options: int | None) -> Split | Non
     if not boxes:
         return None
     signs = _outside(page, boxes)
-    if len(restored := _restored(boxes, signs)) > len(boxes):
-        boxes, signs = restored, _outside(page, restored)
-    if _orbited(boxes, signs.rest):
+    restored = _restored(boxes, signs)
+    if len(restored) > len(boxes):
+        boxes = restored
+        signs = _outside(page, boxes)
+    if _are_orbited(boxes, signs.rest):
         return None
+
     panels = dict(zip(boxes, on_white(cut(page, boxes, lines))))
-    blanks = {box: kind for box, panel in panels.items() if (kind := placeholder(panel)) is not None}
-    blanks |= _bare_queries(boxes, signs.queries)
-    rows, strays = question_first([*(panels | blanks)], blanks, signs.labels), _strays(boxes, signs.rest)
-    first, size = around(rows[0]), float(np.median([box.height for box in boxes]))
+    kinds = {box: placeholder(panel) for box, panel in panels.items()}
+    placeholders = {box: kind for box, kind in kinds.items() if kind is not None}
+    placeholders |= _boxed_question_marks(boxes, signs.question_marks)
+    rows = question_first(list(panels | placeholders), placeholders, signs.labels)
 
     def groups(part: list[Box]) -> list[Group]:
-        return [Group(np.stack([panels[box] for box in part]), True)] if part else []
+        return [Group(np.stack([panels[box] for box in part]), framed=True)] if part else []
 
-    after = all(stray.y > first.bottom or stray.x > first.right + size for stray in strays)
-    if len(rows) == 1 and after and 0 not in (figures, options) and (offered := _loose_options(page, boxes, options)):
-        return Split(groups(assign(rows, blanks, [], figures, 0)[0]), offered, size)
-    inside = sum(page.ink[box.pixels].sum() for box in boxes)
-    if strays or signs.rest[around(boxes).grown(2 * size).pixels].sum() > inside:
+    size = _usual_height(boxes)
+    strays = _strays(boxes, signs.rest)
+    first_row = around(rows[0])
+    strays_follow = all(stray.y > first_row.bottom or stray.x > first_row.right + size for stray in strays)
+    both_parts = figures != 0 and options != 0
+    if len(rows) == 1 and strays_follow and both_parts:
+        unframed = _unframed_options(page, boxes, options)
+        if unframed:
+            question, _ = assign(rows, placeholders, [], figures, options=0)
+            return Split(groups(question), unframed, size)
+
+    if strays or _has_more_ink_outside(page, boxes, signs.rest):
         return None
-    question, choices = assign(rows, blanks, signs.labels, figures, options)
+    question, offered = assign(rows, placeholders, signs.labels, figures, options)
     if not (figures or options):
         _check_labels(boxes, signs.labels)
-    return Split(groups(question), groups(choices), size)
+    return Split(groups(question), groups(offered), size)
 
 # %% ../../nbs/reading/09_splitter.ipynb #c14
+def _tile_count(grey: Figures, figures: int | None, options: int | None) -> int | None:
+    """How many squares fill a picture exactly, if they can be one part of a problem with these counts."""
+    height, width = grey.shape
+    count, spare = divmod(width, height)
+    is_one_part = 0 in (figures, options)
+    most = MOST_IN_A_ROW if is_one_part else 6
+    needs_both_parts = options and not is_one_part
+    expected = figures or options or count
+    if spare or needs_both_parts or count != expected:
+        return None
+    return count if FEWEST <= count <= most else None
+
+
 def _tiles(grey: Figures, figures: int | None, options: int | None) -> Split | None:
-    count, spare = divmod(grey.shape[1], len(grey))
-    strip = 0 in (figures, options)
-    if (
-        spare
-        or not 2 < count <= (12 if strip else 6)
-        or (figures or options or count) != count
-        or (options and not strip)
-    ):
+    """The split into squares that are joined edge to edge, or `None` if the picture is not made of them."""
+    count = _tile_count(grey, figures, options)
+    if count is None:
         return None
-    ink = (tiles := np.stack(np.hsplit(grey, count))) < 128
-    crossing, level = (ink[:-1, :, -1] & ink[1:, :, 0]).mean(1), ink.max((0, 2))
-    two_rows = not strip and not level[len(grey) // 3 : -len(grey) // 3].all()
-    if two_rows or np.median(grey) < 200 or not ink.any((1, 2)).all() or ((crossing > 0.1) & (crossing < 0.9)).any():
+    tiles = np.stack(np.hsplit(grey, count))  # (tiles, height, width)
+    ink = tiles < 128
+    is_one_part = 0 in (figures, options)
+    middle_third = slice(len(grey) // 3, -len(grey) // 3)
+    may_be_two_rows = not is_one_part and not ink.any((0, 2))[middle_third].all()
+    has_blank_tile = not ink.any((1, 2)).all()
+    seam_cover = (ink[:-1, :, -1] & ink[1:, :, 0]).mean(1)  # (seams,): near 0 for paper, near 1 for a wall
+    seam_cuts_figure = ((seam_cover > 0.1) & (seam_cover < 0.9)).any()
+    if may_be_two_rows or has_blank_tile or seam_cuts_figure or np.median(grey) < PAPER:
         return None
-    if any(read_signs(np.hstack(list(resize(tiles, SIZE))) < 170)[1:]):
-        return None  # labels or captions: it is a page that happens to have this shape
-    return (
-        Split([], [Group(resize(tiles, SIZE), True)]) if figures == 0 else Split([Group(resize(tiles, SIZE), True)], [])
-    )
 
+    panels = resize(tiles, SIZE)
+    signs = read_signs(np.hstack(list(panels)) < INK)
+    if signs.labels or signs.question_marks or signs.dividers:
+        return None  # it is a page that happens to have this shape
+    groups = [Group(panels, framed=True)]
+    return Split([], groups) if figures == 0 else Split(groups, [])
 
+# %% ../../nbs/reading/09_splitter.ipynb #5c4ba0c9
 def split(grey: Figures, figures: int | None = None, options: int | None = None) -> Split:
-    """Cut a picture into panels. A count of 0 rules a part out, and `None` leaves it open."""
+    """Cut a picture of (height, width) into panels. A count of 0 rules a part out, and `None` leaves it open."""
     page = clean(grey)
     return _framed(page, figures, options) or _tiles(grey, figures, options) or _unframed(page, figures, options)

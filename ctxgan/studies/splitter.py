@@ -14,57 +14,79 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ..data.problem import Figures, Problem, resize
+from ..data.problem import Problem, resize
 from ..data.synthetic import problems
 from ..reading.pages import Layout, lay_out, random_layout, shown
 from ..reading.paper import Unreadable
 from ..reading.problems import read_page
 
 # %% ../../nbs/studies/09_splitter.ipynb #c4
-FAITHFUL = 0.8
+FAITHFUL = 0.8  # a faithful split has a higher resemblance
+_SIDE = 64  # pixels, at which panels are compared
+_PAPER = 230.0  # a grey level above this counts as no ink at all
 
 
-def _darkness(figures: Figures, rim: int = 0) -> NDArray[np.float64]:
-    darkness = (230.0 - resize(figures, 64)).clip(0)[:, rim : 64 - rim, rim : 64 - rim]
+def _darkness(problem: Problem, rim: int) -> NDArray[np.float64]:
+    """The ink of the question and the options, with `rim` pixels at each edge blanked: (panels, height, width)."""
+    panels = resize(np.concatenate([problem.question, problem.options]), _SIDE)
+    inner = slice(rim, _SIDE - rim)
+    darkness = (_PAPER - panels).clip(0)[:, inner, inner]
     return np.pad(darkness, ((0, 0), (rim, rim), (rim, rim)))
 
 
 def _moments(darkness: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
-    """The centre and the radius of the ink of all panels together."""
-    weights, places = darkness.sum(0).ravel() + 1e-9, np.indices((64, 64)).reshape(2, -1)
+    """The centre (y, x) and the radius of the ink in all of (panels, height, width)."""
+    weights = darkness.sum(0).ravel() + 1e-9  # (pixels,)
+    places = np.indices((_SIDE, _SIDE)).reshape(2, -1)  # (2, pixels)
     centre = places @ weights / weights.sum()
     return centre, np.sqrt(np.square(places.T - centre).sum(1) @ weights / weights.sum())
+
+
+def _aligned(darkness: NDArray[np.float64], truth: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(panels, height, width) under the one scale and shift that give it the centre and radius of `truth`."""
+    centre, radius = _moments(darkness)
+    true_centre, true_radius = _moments(truth)
+    zoom = radius / true_radius
+    return ndimage.affine_transform(darkness, [1, zoom, zoom], [0, *(centre - zoom * true_centre)], order=1)
+
+
+def _blurred(darkness: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(panels, height, width) -> (panels, pixels), with a trace of ink everywhere so that blank panels match."""
+    return ndimage.gaussian_filter(darkness, (0, 3, 3)).reshape(len(darkness), -1) + 0.1
 
 
 def resemblance(read: Problem, truth: Problem) -> float:
     """The lowest cosine between a blurred panel and its figure, with or without the remains of frames at their rims."""
     scores = []
     for rim in (0, 3):
-        ours, theirs = (_darkness(np.concatenate([each.question, each.options]), rim) for each in (read, truth))
-        (centre, radius), (true_centre, true_radius) = _moments(ours), _moments(theirs)
-        zoom = radius / true_radius
-        moved = ndimage.affine_transform(ours, [1, zoom, zoom], [0, *(centre - zoom * true_centre)], order=1)
-        a, b = (ndimage.gaussian_filter(each, (0, 3, 3)).reshape(len(each), -1) + 0.1 for each in (moved, theirs))
-        scores.append(((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min())
+        true_darkness = _darkness(truth, rim)
+        panels = _blurred(_aligned(_darkness(read, rim), true_darkness))
+        figures = _blurred(true_darkness)
+        cosines = (panels * figures).sum(1) / np.linalg.norm(panels, axis=1) / np.linalg.norm(figures, axis=1)
+        scores.append(cosines.min())
     return float(max(scores))
 
 # %% ../../nbs/studies/09_splitter.ipynb #c6
 def trial(problem: Problem, layout: Layout, seed: int = 0, counts: bool = False) -> dict[str, Any]:
     """Lay a problem out and read it back, with its true counts if `counts`. `read` and `truth` are problems."""
-    truth, grey = shown(problem, layout), np.asarray(lay_out(problem, layout, seed).convert("L"))
+    truth = shown(problem, layout)
+    true_counts = (len(truth.question), len(truth.options))
+    grey = np.asarray(lay_out(problem, layout, seed).convert("L"))
     row = {**layout._asdict(), "seed": seed, "truth": truth, "read": None}
     try:
-        read = read_page(grey, len(truth.question), len(truth.options)) if counts else read_page(grey)
+        read = read_page(grey, *true_counts) if counts else read_page(grey)
     except Unreadable:
         return row | {"outcome": "refused"}
-    if (len(read.question), len(read.options)) != (len(truth.question), len(truth.options)):
+    if (len(read.question), len(read.options)) != true_counts:
         return row | {"outcome": "wrong counts", "read": read}
     return row | {"outcome": "faithful" if resemblance(read, truth) > FAITHFUL else "right counts", "read": read}
 
 
 def trials(n: int, seed: int = 0) -> Iterator[dict[str, Any]]:
     """Trials of `n` fresh problems in random layouts. A page that fails is tried again `with_counts`."""
-    for k, problem in enumerate(problems(n, "test", seed, balanced=False), seed * 10**6):
-        row = trial(problem, layout := random_layout(Random(k)), k)
+    for page_seed, problem in enumerate(problems(n, "test", seed, balanced=False), start=seed * 10**6):
+        layout = random_layout(Random(page_seed))
+        row = trial(problem, layout, page_seed)
         failed = row["outcome"] in ("refused", "wrong counts")
-        yield row | {"with_counts": trial(problem, layout, k, counts=True)["outcome"] if failed else None}
+        with_counts = trial(problem, layout, page_seed, counts=True)["outcome"] if failed else None
+        yield row | {"with_counts": with_counts}
