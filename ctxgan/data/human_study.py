@@ -18,7 +18,7 @@ from shutil import copyfileobj
 import numpy as np
 
 from .pictures import read_figure
-from .problem import Problem
+from .problem import Figures, Problem
 from ..utils.cache import cached_folder
 from ..utils.storage import read_text
 
@@ -26,46 +26,63 @@ from ..utils.storage import read_text
 KEY = "correct_option_numbers.txt"
 
 
+def _find_key(root: Path) -> Path:
+    """The key under a folder. Of several, the one under `static` lies beside the pictures."""
+    keys = list(root.rglob(KEY))
+    if not keys:
+        raise ValueError(f"{root} is not the human study: there is no {KEY} under it.")
+    return min(keys, key=lambda path: ("static" not in path.parts, len(path.parts)))
+
+
 def _read_key(path: Path) -> dict[int, int]:
     """Each problem's number, and the index of its answer."""
     key: dict[int, int] = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if entry := re.fullmatch(r"\s*admin(\d+)\s*:\s*([0-4])\s*", line, re.IGNORECASE):
-            if key.setdefault(int(entry[1]), int(entry[2])) != int(entry[2]):
-                raise ValueError(f"{path}, line {number}: admin{entry[1]} already has another answer.")
-        elif line.strip():
+        if not line.strip():
+            continue
+        entry = re.fullmatch(r"\s*admin(\d+)\s*:\s*([0-4])\s*", line, re.IGNORECASE)
+        if not entry:
             raise ValueError(f"{path}, line {number}: expected adminN:i with i from 0 to 4, found {line[:40]!r}.")
+        problem, answer = map(int, entry.groups())
+        if key.setdefault(problem, answer) != answer:
+            raise ValueError(f"{path}, line {number}: admin{entry[1]} already has another answer.")
     return key
 
 
-def _pictures(folder: Path, pattern: str) -> dict[int, list[Path]]:
+def _picture_files(folder: Path, pattern: str) -> dict[int, list[Path]]:
     """Each problem's pictures, in rising order of their second number."""
-    found = [(int(m[1]), int(m[2]), path) for path in folder.glob("*") if (m := re.fullmatch(pattern, path.name))]
-    return {n: [path for owner, _, path in sorted(found) if owner == n] for n, _, _ in found}
+    found = []
+    for path in folder.glob("*"):
+        if match := re.fullmatch(pattern, path.name):
+            found.append((int(match[1]), int(match[2]), path))
+    files: dict[int, list[Path]] = {}
+    for problem, _, path in sorted(found):
+        files.setdefault(problem, []).append(path)
+    return files
 
 
+def _read_figures(files: list[Path]) -> Figures:
+    return np.stack([read_figure(file) for file in files])
+
+# %% ../../nbs/data/05_human_study.ipynb #caa096a4
 def read_human_study(path: str | Path) -> dict[str, list[Problem]]:
     """The halves, `validation` and `test`, that are in a whole or partial copy of the authors' repository."""
     path = Path(path).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Give the folder of the human study, or 'download'.")
-    key_file = min(path.rglob(KEY), key=lambda each: ("static" not in each.parts, len(each.parts)), default=None)
-    if key_file is None:
-        raise ValueError(f"{path} is not the human study: there is no {KEY} under it.")
+    key_file = _find_key(path)
     key = _read_key(key_file)
-    series = _pictures(key_file.parent / "Questions", r"admin(\d+)_big_(\d+)_cropped\.png")
-    options = _pictures(key_file.parent / "Answers", r"admin(\d+)_(\d+)_cropped\.png")
+    folder = key_file.parent
+    question_files = _picture_files(folder / "Questions", r"admin(\d+)_big_(\d+)_cropped\.png")
+    option_files = _picture_files(folder / "Answers", r"admin(\d+)_(\d+)_cropped\.png")
     halves: dict[str, list[Problem]] = {}
-    for n in sorted(key.keys() & {*series, *options}):  # the key also names problems that have no pictures
-        files = series.get(n, []), options.get(n, [])
-        if (counts := [len(each) for each in files]) != [5, 5]:
-            raise ValueError(
-                f"{key_file.parent}: admin{n} has {counts[0]} figures and {counts[1]} options, not 5 each."
-            )
-        question, offered = (np.stack([read_figure(file) for file in each]) for each in files)
-        halves.setdefault("validation" if n % 2 else "test", []).append(
-            Problem(question, offered, key[n] + 1, f"admin{n}")
-        )
+    for n in sorted(key.keys() & {*question_files, *option_files}):  # the key also names problems without pictures
+        question = question_files.get(n, [])
+        options = option_files.get(n, [])
+        if len(question) != 5 or len(options) != 5:
+            raise ValueError(f"{folder}: admin{n} has {len(question)} figures and {len(options)} options, not 5 each.")
+        problem = Problem(_read_figures(question), _read_figures(options), key[n] + 1, f"admin{n}")
+        halves.setdefault("validation" if n % 2 else "test", []).append(problem)
     if not halves:
         raise ValueError(f"{key_file} names no problem that has pictures in Questions/ and Answers/ beside it.")
     return halves
@@ -76,25 +93,34 @@ ARCHIVE = f"https://github.com/arnabgho/IQ_EXPERIMENT/archive/{COMMIT}.tar.gz"
 _WANTED = re.compile(rf"[^/]+/IQ_EXP/exp/static/exp/((?:Questions|Answers)/admin\w+_cropped\.png|{re.escape(KEY)})")
 
 
-def download_human_study(url: str = ARCHIVE) -> Path:
-    """The folder in the user's cache that holds the pictures and the key, fetched if it is not there."""
-    return cached_folder("human-study", COMMIT, partial(_fetch, url))
+def _unpack(archive: tarfile.TarFile, folder: Path) -> None:
+    """Write the pictures and the key, and nothing else, into a folder."""
+    for member in archive:
+        wanted = _WANTED.fullmatch(member.name)
+        content = archive.extractfile(member) if wanted else None
+        if wanted and content:
+            path = folder / wanted[1]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.read())
 
 
-def _fetch(url: str, unpacked: Path) -> None:
+def _fetch(url: str, folder: Path) -> None:
+    """Download the archive and unpack it into a folder."""
     with tempfile.TemporaryFile() as packed:
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
                 copyfileobj(response, packed)
             packed.seek(0)
             with tarfile.open(fileobj=packed, mode="r:gz") as archive:
-                for member in archive:
-                    if (wanted := _WANTED.fullmatch(member.name)) and (content := archive.extractfile(member)):
-                        (unpacked / wanted[1]).parent.mkdir(parents=True, exist_ok=True)
-                        (unpacked / wanted[1]).write_bytes(content.read())
-            read_human_study(unpacked)  # only a sound copy enters the cache
+                _unpack(archive, folder)
+            read_human_study(folder)  # only a sound copy enters the cache
         except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
             raise OSError(f"Could not fetch the human study from {url}: {error}. A local copy works too.") from error
+
+
+def download_human_study(url: str = ARCHIVE) -> Path:
+    """The folder in the user's cache that holds the pictures and the key, fetched if it is not there."""
+    return cached_folder("human-study", COMMIT, partial(_fetch, url))
 
 
 def human_study(source: str | Path) -> dict[str, list[Problem]]:

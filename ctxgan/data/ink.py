@@ -13,10 +13,11 @@ from .problem import Figures
 
 # %% ../../nbs/data/02_ink.ipynb #0c61c2c1
 def ink(figures: Figures, device: torch.device | str = "cpu") -> Tensor:
-    """Figures as floats: 0 for paper, 1 for ink."""
+    """Figures as floats of the same shape: 0 for paper, 1 for ink."""
     return (255 - torch.tensor(figures, device=device)) / 255
 
 
 def to_figures(amounts: Tensor) -> Figures:
-    """The inverse of `ink`."""
-    return (255 * (1 - amounts.detach().clamp(0, 1))).round().byte().cpu().numpy()
+    """The inverse of `ink`. Amounts outside 0 to 1 are clipped."""
+    grey = 255 * (1 - amounts.detach().clamp(0, 1))
+    return grey.round().byte().cpu().numpy()

@@ -7,31 +7,49 @@ __all__ = ['Floats', 'SOLVERS', 'similarities', 'solver_scores', 'solve_without_
 
 # %% ../../../nbs/data/diagrams/07_shortcuts.ipynb #1ea99f74
 import numpy as np
+from einops import rearrange
 from numpy.typing import NDArray
 
-from ..problem import Stack
+from ..problem import Figures, Stack
 
 Floats = NDArray[np.float32]
 SOLVERS = ("copy-1", "copy-2", "copy-3", "copy-4", "copy-5", "mean", "nearest", "options-only")
 
 # %% ../../../nbs/data/diagrams/07_shortcuts.ipynb #3997fe75
+def _ink_vectors(figures: Figures) -> Floats:
+    return rearrange(255 - figures, "problem figure height width -> problem figure (height width)").astype(np.float32)
+
+
 def similarities(problems: Stack, metric: str = "cosine") -> tuple[Floats, Floats]:
-    """Each option's similarity to the question figures and their mean, and to the options."""
-    question, options = ((255 - each).reshape(*each.shape[:2], -1).astype(np.float32) for each in problems[:2])
-    everything = np.concatenate([question, question.mean(1, keepdims=True), options], axis=1)
-    dots, squares = options @ everything.transpose(0, 2, 1), np.square(everything).sum(-1)
-    own, other = squares[:, -options.shape[1] :, None], squares[:, None]
-    alike = dots / np.sqrt(own * other + 1) if metric == "cosine" else -np.sqrt(np.abs(own + other - 2 * dots))
-    return alike[..., : -options.shape[1]], alike[..., -options.shape[1] :]
+    """Each option's similarity to the question figures and then their mean, and to the options.
+
+    The shapes are (problems, options, figures + 1) and (problems, options, options).
+    """
+    question = _ink_vectors(problems.question)
+    options = _ink_vectors(problems.options)
+    n_options = options.shape[1]
+    targets = np.concatenate([question, question.mean(1, keepdims=True), options], axis=1)
+    dots = options @ targets.mT  # (problems, options, targets)
+    squares = np.square(targets).sum(-1)
+    option_squares = squares[:, -n_options:, None]
+    target_squares = squares[:, None, :]
+    if metric == "cosine":
+        similarity = dots / np.sqrt(option_squares * target_squares + 1)
+    else:
+        similarity = -np.sqrt(np.abs(option_squares + target_squares - 2 * dots))
+    return similarity[..., :-n_options], similarity[..., -n_options:]
 
 
 def solver_scores(to_question: Floats, to_options: Floats) -> Floats:
-    """The score of each option under each of `SOLVERS`: (problems, solvers, options)."""
+    """From `similarities`, the score of each option under each of `SOLVERS`: (problems, solvers, options)."""
     nearest = to_question[..., :-1].max(-1, keepdims=True)
-    central = to_options.sum(-1, keepdims=True) - to_options.diagonal(0, -2, -1)[..., None]
-    return np.concatenate([to_question, nearest, central], axis=-1).swapaxes(-2, -1)
+    to_itself = to_options.diagonal(axis1=-2, axis2=-1)[..., None]
+    to_others = to_options.sum(-1, keepdims=True) - to_itself
+    scores = np.concatenate([to_question, nearest, to_others], axis=-1)
+    return rearrange(scores, "problem option solver -> problem solver option")
 
 
 def solve_without_learning(problems: Stack, metric: str = "cosine") -> dict[str, NDArray[np.int64]]:
     """The index of the option that each solver picks in each problem."""
-    return dict(zip(SOLVERS, solver_scores(*similarities(problems, metric)).argmax(-1).T))
+    picks = solver_scores(*similarities(problems, metric)).argmax(-1)  # (problems, solvers)
+    return dict(zip(SOLVERS, picks.T))
