@@ -358,7 +358,8 @@ def _unseen(shapes: list[Shape], seen: Iterable[Shape]) -> tuple[Shape, ...]:
     for shape in shapes:
         kind = kinds.setdefault(shape.name, [])
         if len(kind) < MOST_OF_A_KIND:
-            apart = np.abs(seen_fields - distance_fields(shape)[0]).max(1)
+            difference = seen_fields - distance_fields(shape)[0]
+            apart = np.abs(difference, out=difference).max(1)  # in place: a second large array triples the time
             if apart.min() > ALIKE:
                 kind.append(shape)
     return tuple(shape for kind in kinds.values() for shape in kind)
