@@ -60,7 +60,7 @@ class Genre:
 SIMPLE = BENCHMARK_SIMPLE | {"odd-rotation": 4, "angle-cycle": 4, "place-cycle": 3, "drift": 3, "reflections": 2.5}
 COUNTING = BENCHMARK_COUNTING | {"crowd": 12}
 MOVING_PARTS: dict[str, float] = {"assembly": 8, "dial": 9, "tokens": 7, "building": 14}
-CYCLES = {
+CYCLES: dict[str, float] = {
     "fill-cycle": 6,
     "shape-cycle": 4,
     "stroke-cycle": 3,
