@@ -42,10 +42,8 @@ def _open_container(file: BinaryIO) -> InputContainer:
 
     try:
         return av.open(file, "r")
-    except av.FFmpegError as error:
-        raise OSError("`pyav` can not handle the given uri.") from error
-    except OSError as error:  # in an empty file, FFmpeg seeks to before the start
-        raise OSError("An unknown error occurred while initializing plugin `pyav`.") from error
+    except (av.FFmpegError, OSError) as error:
+        raise OSError("it is empty, cut short, or in no known format.") from error
 
 
 def _video(path: Path, notes: set[str]) -> Iterator[Figures]:
@@ -190,10 +188,9 @@ STORE_VERSION = 1  # raise it when the same files would be stored differently
 
 
 def _visible_files(path: Path) -> Iterator[Path]:
-    """The files at a path that are not hidden, in a fixed order."""
+    """The file at a path, or those in a folder that are not hidden, in a fixed order."""
     if not path.is_dir():
-        if not path.name.startswith("."):
-            yield path
+        yield path
         return
     for top, folders, names in os.walk(path, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith("."))

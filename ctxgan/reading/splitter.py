@@ -301,6 +301,8 @@ def _framed(page: Page, figures: int | None, options: int | None) -> Split | Non
     rows = question_first(list(panels | placeholders), placeholders, signs.labels)
 
     def groups(part: list[Box]) -> list[Group]:
+        if any(box not in panels for box in part):  # the given counts took in a "?" that has no frame
+            raise Unreadable("a question mark stands where a figure should be")
         return [Group(np.stack([panels[box] for box in part]), framed=True)] if part else []
 
     size = _usual_height(boxes)
