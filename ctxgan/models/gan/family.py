@@ -40,10 +40,13 @@ class AdversarialConfig(Config):
     adversarial_weight: AdversarialWeight = 0.05
 
     def network_settings(self) -> dict[str, Any]:
+        """The settings that a `SequenceModel` takes."""
         return self.model_dump(include={"hidden", "layers", "discriminator_hidden", "dropout", "adversarial_weight"})
 
 
 class GANConfig(DiagramConfig, AdversarialConfig):
+    """The settings of the paper's models on diagrams."""
+
     features: Annotated[str, one_of(FEATURES)] = "siamese"
     problems: int = Field(ge=2, description="training problems, each used under 8 symmetries")
     components: int = Field(ge=0, description="principal components kept per figure; 0 leaves features unscaled")
@@ -60,26 +63,53 @@ class GANConfig(DiagramConfig, AdversarialConfig):
 
     @property
     def recipe(self) -> Recipe:
+        """The settings that decide the encoder."""
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
 # %% ../../../nbs/models/gan/07_family.ipynb #edd21af1
 _PAPER = {
-    "loss": "l1", "problems": 1500, "components": 96, "feature_steps": 600, "decoder_steps": 2000,
-    "discriminator_hidden": 500, "dropout": 0.5, "steps": 1000, "batch_size": 64, "learning_rate": 4e-3,
-}  # fmt: skip
+    "loss": "l1",
+    "problems": 1500,
+    "components": 96,
+    "feature_steps": 600,
+    "decoder_steps": 2000,
+    "discriminator_hidden": 500,
+    "dropout": 0.5,
+    "steps": 1000,
+    "batch_size": 64,
+    "learning_rate": 4e-3,
+}
 _QUICK = _PAPER | {
-    "problems": 6000, "decoder_steps": 2500, "hidden": 320, "layers": 1, "discriminator_hidden": 128, "dropout": 0.0,
-    "steps": 5000, "learning_rate": 5e-3, "precision": "float32",
-}  # fmt: skip
+    "problems": 6000,
+    "decoder_steps": 2500,
+    "hidden": 320,
+    "layers": 1,
+    "discriminator_hidden": 128,
+    "dropout": 0.0,
+    "steps": 5000,
+    "learning_rate": 5e-3,
+    "precision": "float32",
+}
 _SMOKE = _QUICK | {
-    "problems": 48, "components": 16, "feature_steps": 10, "decoder_steps": 20, "hidden": 32,
-    "discriminator_hidden": 16, "steps": 60, "test_problems": 20, "validation_problems": 20,
-}  # fmt: skip
+    "problems": 48,
+    "components": 16,
+    "feature_steps": 10,
+    "decoder_steps": 20,
+    "hidden": 32,
+    "discriminator_hidden": 16,
+    "steps": 60,
+    "test_problems": 20,
+    "validation_problems": 20,
+}
 FEED_FORWARD_RATE = 1e-3  # validated for Table 2
-HEALTH_PROBLEMS = 200
 
 # %% ../../../nbs/models/gan/07_family.ipynb #921d4a3a
+HEALTH_PROBLEMS = 200  # enough to show a collapse
+
+
 class GANFamily(DiagramFamily[GANConfig, DiagramModel]):
+    """The paper's four models, on diagrams."""
+
     config = GANConfig
     models = MODELS.keys()
     presets = {"quick": _QUICK, "smoke": _SMOKE, "paper": _PAPER}
@@ -105,13 +135,15 @@ class GANFamily(DiagramFamily[GANConfig, DiagramModel]):
             model.encoder.recipe = config.recipe._replace(store=data.folder)
         path = config.folder / "features.safetensors"
         if rank() == 0 and not path.exists():
-            save_tensors(path, saved_weights(fitted_encoder(model.encoder.recipe, model.device)))
-        wait()
+            fitted = fitted_encoder(model.encoder.recipe, model.device)
+            save_tensors(path, saved_weights(fitted))
+        wait()  # the other processes read what the first one wrote
         load_weights(model.encoder.eval(), load_tensors(path))
 
     def batches(
         self, config: GANConfig, model: DiagramModel, data: ProblemSets | Store, rounds: Sequence[range], share: slice
     ) -> Iterator[Batch]:
+        """Random training series, as steps (series, step, feature)."""
         series = training_vectors(model.encoder).flatten(0, 1)  # (symmetries x problems, figures, figure width)
         if processes() == 1:  # several processes share the mapped file instead
             series = series.to(model.device)
@@ -125,12 +157,15 @@ class GANFamily(DiagramFamily[GANConfig, DiagramModel]):
 
     def score_set(self, model: DiagramModel, problems: ProblemSet) -> Metrics:
         question, options = encoded(problems, model.encoder)
-        return problems.mark(model.cosines(model.predict(question), question, options).numpy())
+        predicted = model.predict(question)
+        return problems.mark(model.cosines(predicted, question, options).numpy())
 
     def health(self, model: DiagramModel, problems: ProblemSet, score: Metrics) -> Metrics:
-        question = encoded(problems, model.encoder)[0][:HEALTH_PROBLEMS]
-        predicted = model.predict(question)
-        truth = model.encoder.step(question[:, -1], true_vectors(problems, model.encoder)[:HEALTH_PROBLEMS])
+        question, _ = encoded(problems, model.encoder)
+        question = question[:HEALTH_PROBLEMS]
+        answers = true_vectors(problems, model.encoder)[:HEALTH_PROBLEMS]
+        predicted = model.predict(question)  # (problems, feature)
+        truth = model.encoder.step(question[:, -1], answers)
         return {
             "generated_ink": ink(model.draw(predicted)).mean().item(),
             "true_ink": ink(problems.truth[:HEALTH_PROBLEMS]).mean().item(),
