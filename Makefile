@@ -33,5 +33,5 @@ $(UV):
 	$(UV) venv --clear .venv
 
 .venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
-	$(UV) pip install --python .venv --constraint constraints.txt --editable ".[dev]"
+	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt --editable ".[dev]"
 	touch $@
