@@ -11,33 +11,35 @@ from torch.nn import functional as F
 
 from ..data.ink import ink
 from ..data.problem import Figures, resize, transform
-from .base import Feature, minimise, pick
+from .base import PAPER_LOGIT, Feature, minimise, random_indices, random_symmetry
 
 # %% ../../nbs/features/05_autoencoder.ipynb #94ef52f0
 class Autoencoder(Feature):
     """The bottleneck of an autoencoder."""
 
     width = 1000
+    saved_as = {"encoder": "down"}
 
     def __init__(self) -> None:
         super().__init__()
-        self.down = nn.Linear(self.size**2, self.width)
+        self.encoder = nn.Linear(self.size**2, self.width)
 
     def forward(self, figures: Tensor) -> Tensor:
-        return self.down(figures.flatten(1)).relu()
+        return self.encoder(figures.flatten(1)).relu()
 
-    def learn(self, series: Figures, steps: int) -> nn.Module:
-        """Train the bottleneck together with a way back, and return that."""
+    def train_with_decoder(self, series: Figures, steps: int, batch_size: int = 64) -> nn.Module:
+        """Train the encoder and a new decoder. Returns the decoder, which gives logits (figures, pixels)."""
         figures = resize(series, self.size).reshape(-1, self.size, self.size)
-        up = nn.Linear(self.width, self.size**2).to(self.device)
-        nn.init.constant_(up.bias, -2)  # starts as nearly paper
+        decoder = nn.Linear(self.width, self.size**2).to(self.device)
+        nn.init.constant_(decoder.bias, PAPER_LOGIT)
 
         def loss() -> Tensor:
-            batch = ink(transform(figures[pick(len(figures), 64)], *pick(8, 1)), self.device)
-            return F.binary_cross_entropy_with_logits(up(self(batch)), batch.flatten(1))
+            chosen = random_indices(len(figures), batch_size)
+            batch = ink(transform(figures[chosen], random_symmetry()), self.device)
+            return F.binary_cross_entropy_with_logits(decoder(self(batch)), batch.flatten(1))
 
-        minimise(loss, [*self.parameters(), *up.parameters()], steps, 1e-3, "learning to redraw")
-        return up
+        minimise(loss, [*self.parameters(), *decoder.parameters()], steps, rate=1e-3, title="learning to redraw")
+        return decoder
 
     def fit(self, series: Figures, steps: int) -> None:
-        self.learn(series, steps)
+        self.train_with_decoder(series, steps)

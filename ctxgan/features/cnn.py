@@ -7,27 +7,32 @@ __all__ = ['learn_labels', 'Shallow', 'contrastive_loss', 'Siamese']
 
 # %% ../../nbs/features/04_cnn.ipynb #9631586c
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..data.ink import ink
 from ..data.problem import Figures, resize, transform
-from .base import Feature, minimise, pick
+from .base import Feature, minimise, random_indices, random_symmetry
 from .labels import Labels
 
 # %% ../../nbs/features/04_cnn.ipynb #1b220593
-def learn_labels(feature: Feature, series: Figures, steps: int, rate: float) -> nn.Module:
+def learn_labels(feature: Feature, series: Figures, steps: int, rate: float, batch_size: int = 64) -> nn.Module:
     """Train `feature` and a linear head to predict the labels, from one figure of each series. Returns the head."""
-    figures = series[range(len(series)), pick(series.shape[1], len(series))][: 4 * steps]
-    labels, figures = Labels().embed_symmetries(figures).to(feature.device), resize(figures, feature.size)
-    head = nn.Sequential(nn.Dropout(0.5), nn.Linear(feature.width, 16)).to(feature.device)
+    times = random_indices(series.shape[1], len(series))
+    figures = series[range(len(series)), times][: 4 * steps]  # parsing is slow, so a short fit gets fewer
+    labels = Labels().embed_symmetries(figures).to(feature.device)  # (symmetries, figures, 16)
+    figures = resize(figures, feature.size)
+    head = nn.Sequential(nn.Dropout(0.5), nn.Linear(feature.width, Labels.width)).to(feature.device)
 
     def loss() -> Tensor:
-        chosen, (symmetry,) = pick(len(figures), 64), pick(8, 1)
+        chosen = random_indices(len(figures), batch_size)
+        symmetry = random_symmetry()
         vectors = feature(ink(transform(figures[chosen], symmetry), feature.device))
         return F.mse_loss(head(vectors), labels[symmetry, chosen])
 
-    minimise(loss, [*feature.train().parameters(), *head.parameters()], steps, rate, "learning the labels")
+    feature.train()
+    minimise(loss, [*feature.parameters(), *head.parameters()], steps, rate, "learning the labels")
     return head.eval()
 
 
@@ -38,54 +43,63 @@ class Shallow(Feature):
 
     def __init__(self) -> None:
         super().__init__()
-        convolutions = [
-            nn.Conv2d(1, 16, 6, stride=2, padding=2),
-            nn.Conv2d(16, 32, 3, padding=1),
-            nn.Conv2d(32, 64, 3, padding=1),
-        ]
         self.layers = nn.Sequential(
-            *(layer for each in convolutions for layer in (each, nn.ReLU(inplace=True), nn.AvgPool2d(2)))
+            nn.Conv2d(1, 16, 6, stride=2, padding=2),
+            nn.ReLU(inplace=True),
+            nn.AvgPool2d(2),  # to 16 x 16
+            nn.Conv2d(16, 32, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.AvgPool2d(2),  # to 8 x 8
+            nn.Conv2d(32, 64, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.AvgPool2d(2),  # to 4 x 4
         )
+        # The layout in which convolutions are fastest.
         self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, figures: Tensor) -> Tensor:
         return self.layers(figures[:, None]).flatten(1)
 
     def fit(self, series: Figures, steps: int) -> None:
-        learn_labels(self, series, steps, 3e-3)
+        learn_labels(self, series, steps, rate=3e-3)
 
 # %% ../../nbs/features/04_cnn.ipynb #f6dbf1f2
 def contrastive_loss(first: Tensor, second: Tensor, margin: float = 1) -> Tensor:
-    """Rows of the same index are similar pairs, and all others dissimilar."""
-    distance = torch.cdist(first, second)
+    """Between two sets of vectors (pairs, width). Rows of the same index are similar, and all others dissimilar."""
+    distances = torch.cdist(first, second)
     similar = torch.eye(len(first), dtype=torch.bool, device=first.device)
-    return distance[similar].square().mean() + (margin - distance[~similar]).relu().square().mean()
+    attraction = distances[similar].square().mean()
+    repulsion = (margin - distances[~similar]).relu().square().mean()
+    return attraction + repulsion
 
 
 class Siamese(Feature):
     """One tower. The feature of step t is its output for figures t - 1 and t, side by side."""
 
-    width, paired = 256, True
+    width = 256
+    paired = True
+    saved_as = {"head": "top"}
 
     def __init__(self) -> None:
         super().__init__()
         self.shallow = Shallow()
-        self.top = nn.Linear(self.shallow.width, self.width)
+        self.head = nn.Linear(self.shallow.width, self.width)
 
     def forward(self, figures: Tensor) -> Tensor:
-        return self.top(self.shallow(figures))
+        return self.head(self.shallow(figures))
 
-    def fit(self, series: Figures, steps: int) -> None:
+    def fit(self, series: Figures, steps: int, batch_size: int = 32) -> None:
         self.shallow.fit(series, steps)
         series = resize(series, self.size)
 
         def loss() -> Tensor:
-            chosen, (symmetry,), (t,) = (
-                torch.randperm(len(series))[:32].tolist(),
-                pick(8, 1),
-                pick(series.shape[1] - 1, 1),
-            )
+            chosen = torch.randperm(len(series))[:batch_size].tolist()  # none twice, as all must be dissimilar
+            symmetry = random_symmetry()
+            (t,) = random_indices(series.shape[1] - 1, 1)
             pairs = ink(transform(series[chosen, t : t + 2], symmetry), self.device)
-            return contrastive_loss(*self(pairs.flatten(0, 1)).unflatten(0, (-1, 2)).unbind(1))
+            vectors = self(pairs.flatten(0, 1))
+            earlier, later = rearrange(vectors, "(pair time) width -> time pair width", time=2)
+            return contrastive_loss(earlier, later)
 
-        minimise(loss, self.train().parameters(), steps // 2, 1e-4, "learning adjacency")
+        self.train()
+        minimise(loss, self.parameters(), steps // 2, rate=1e-4, title="learning adjacency")
