@@ -35,12 +35,12 @@ class ProblemSet:
         # The problems are views of the stack, so that no figure is held twice.
         self.problems = [replace(each, question=question[k], options=options[k]) for k, each in enumerate(chosen)]
         small = Stack(resize(question, SMALL_SIZE), resize(options, SMALL_SIZE), correct)
-        self.truth = small.options[range(len(chosen)), correct]
+        self.truth = small.options[range(len(chosen)), correct]  # (problems, height, width)
         self.baselines = {name: accuracy(picks == correct) for name, picks in solve_without_learning(small).items()}
 
     @cached_property
     def digest(self) -> str:
-        """A name for its figures."""
+        """A hash of its figures, under which their features are cached."""
         content = hashlib.sha256(self.stack.question.data)
         content.update(self.stack.options.data)
         return content.hexdigest()

@@ -33,9 +33,28 @@ def _window(store: Store, clip: Clip, end: int) -> tuple[Figures, Figures]:
 
 
 def _greys(figures: Figures) -> NDArray[np.float64]:
+    """Figures at the size that is measured, from 0 to 1."""
     return resize(figures, SMALL_SIZE) / 255
 
 
+def _squared_errors(name: str, generated: Figures, question: Figures, truth: Figures) -> dict[str, float]:
+    """Of one frame (height, width) that the model `name` made from (frames, height, width), and of the baselines."""
+    shown = _greys(question)
+    target = _greys(truth)
+    predictions = {name: _greys(generated), "previous frame": shown[-1], "mean of the frames": shown.mean(axis=0)}
+    return {predictor: np.square(frame - target).mean() for predictor, frame in predictions.items()}
+
+
+def _answer_metrics(scores: list[NDArray[np.float32]]) -> dict[str, Any]:
+    """The accuracy and the temperature, as far as there are problems for them."""
+    metrics = {}
+    if scores:  # the answer is each problem's first option here, so a tie must not count for it
+        metrics = accuracy([each[0] > each[1:].max() for each in scores])
+    if len(scores) >= FEWEST_TO_CALIBRATE:
+        metrics["temperature"] = fit_temperature(scores, [0] * len(scores))
+    return metrics
+
+# %% ../../nbs/evaluation/05_sequences.ipynb #8f3112c4
 def score_sequences(
     name: str,
     generate: Callable[[Figures], Figures],
@@ -48,27 +67,16 @@ def score_sequences(
     scores = []
     for clip, end in progress(list(store.endings(windows)), "validation"):
         question, options = _window(store, clip, end)
-        shown = _greys(question)
-        predictions = {
-            name: _greys(generate(question[None])[0]),
-            "previous frame": shown[-1],
-            "mean of the frames": shown.mean(axis=0),
-        }
-        truth = _greys(options[0])
-        for predictor, frame in predictions.items():
-            errors.setdefault(predictor, []).append(np.square(frame - truth).mean())
+        generated = generate(question[None])[0]
+        for predictor, error in _squared_errors(name, generated, question, truth=options[0]).items():
+            errors.setdefault(predictor, []).append(error)
         if clip.wrong:
             scores.append(score(question[None], options[None])[0])
     next_frame = {predictor: bootstrap(values, "mse") for predictor, values in errors.items()}
-    metrics = {
+    return {
         "mse": next_frame[name]["mse"],
         "next_frame": next_frame,
         "sequences": {"train": len(store.train), "validation": len(store.validation)},
         "notes": store.notes,
         "sets": {},
-    }
-    if scores:  # the answer is each problem's first option here, so a tie must not count for it
-        metrics |= accuracy([each[0] > each[1:].max() for each in scores])
-    if len(scores) >= FEWEST_TO_CALIBRATE:
-        metrics["temperature"] = fit_temperature(scores, [0] * len(scores))
-    return metrics
+    } | _answer_metrics(scores)
