@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import re
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +18,7 @@ from papermill.cli import _resolve_type
 
 from ctxgan.studies.reasoner import ablation_configs
 from ctxgan.studies.settings import Settings, read_settings
-from ctxgan.studies.study import Study, study_from
+from ctxgan.studies.study import Study, cell_configs, study_from
 from ctxgan.studies.timing import time_notebook
 from ctxgan.studies.videos import video_runs
 from ctxgan.utils.parameters import notebook_parameters
@@ -109,15 +110,18 @@ STUDIES = ["reproduce", "benchmark", *(f"paper/{path.stem}" for path in sorted(R
 @pytest.mark.parametrize("name", [name for name in STUDIES if name != "paper/quiz"])
 def test_each_study_notebook_leaves_its_keys_to_the_file_and_takes_paths_as_typed(name, root):
     notebook = ROOT / f"nbs/{name}.ipynb"
-    lines = [line for cell in nbformat.read(notebook, 4).cells for line in cell.source.splitlines()]
-    (call,) = (line.removeprefix("study = ") for line in lines if line.startswith("study = "))
+    source = "\n".join(cell.source for cell in nbformat.read(notebook, 4).cells)
+    (call,) = re.findall(r"^study = (.*)", source, re.MULTILINE)
     offered = {key: ast.literal_eval(each["default"]) for key, each in papermill.inspect_notebook(notebook).items()}
     keys = offered.keys() & Settings.model_fields.keys()
     assert keys >= {"figures", "results", "runs", "human_study", "seeds", "workers"}
     assert all(offered[key] is None for key in keys)
 
     paths = keys - {"seeds", "workers"}
-    with started_by([*PAPERMILL, *(word for key in paths for word in ("-p", key, "01"))]):
+    command = list(PAPERMILL)
+    for key in paths:
+        command += ["-p", key, "01"]
+    with started_by(command):
         study = eval(call, offered | dict.fromkeys(paths, 1) | {"study_from": study_from})
     assert {Path(getattr(study.settings, key)).name for key in paths} == {"01"}
 
@@ -158,17 +162,20 @@ def test_every_key_has_its_effect(root, encoding, newline):
     assert smoke.output("results/a.csv") == root / "größer/100%/reproduce-smoke/results/a.csv"
     assert paper.config().folder.parent.parent == root / "größer/100%"
     assert paper.config().human_study == str(root / "data/study")
-    assert (paper.settings.sittings, paper.settings.real) == (root / "class", str(root / "data/real"))
+    assert paper.settings.sittings == root / "class"
+    assert paper.settings.real == str(root / "data/real")
     with (
-        mock.patch("ctxgan.studies.videos.generated_videos", side_effect=InterruptedError) as videos,
+        mock.patch("ctxgan.studies.videos.open_data", side_effect=InterruptedError) as open_data,
         pytest.raises(InterruptedError),
     ):
         video_runs(smoke, {})
-    assert (videos.call_args.args[0].mnist_root, videos.call_args.args[0].seed) == (str(Path.home() / "digits"), 7)
+    (video_config,) = open_data.call_args.args
+    assert video_config.mnist_root == str(Path.home() / "digits")
+    assert video_config.seed == 7
 
-    with mock.patch.object(Study, "trials", return_value=[(paper.config(), {"accuracy": 1})]):
-        assert [config.seed for config in paper.cell("rnn", "hog")] == [7, 8]
-        assert [config.seed for config in smoke.cell("rnn", "hog")] == [7]
+    with mock.patch("ctxgan.studies.study.tuned_settings", return_value={}):
+        assert [config.seed for config in cell_configs(paper, "rnn", "hog")] == [7, 8]
+        assert [config.seed for config in cell_configs(smoke, "rnn", "hog")] == [7]
     assert {config.seed for config in ablation_configs(smoke).values()} == {7}
 
     with (
@@ -178,7 +185,8 @@ def test_every_key_has_its_effect(root, encoding, newline):
         pytest.raises(InterruptedError),
     ):
         smoke.metrics([smoke.config(seed=1), smoke.config(seed=2)])
-    assert (pool.call_args.args[0], pool.call_args.args[-1]) == (3, (2,))
+    assert pool.call_args.args[0] == 3
+    assert pool.call_args.kwargs["initargs"] == (2,), "each worker gets its share of the cores"
 
 
 def test_a_parameter_wins_over_the_file(root):

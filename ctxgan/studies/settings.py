@@ -21,17 +21,22 @@ from ..utils.storage import read_text
 SETTINGS_FILE = "settings.ini"
 SECTION = "ctxgan"
 FOLDERS = ("figures", "results", "runs", "sittings")  # each is named after its key by default
-SOURCES = ("human_study", "mnist_root", "real")
+SOURCES = ("human_study", "mnist_root", "real")  # of data
 
 
 def project_root() -> Path:
     """The checkout around the working directory, if there is one. JupyterLab starts in a notebook's own folder."""
-    return next((each for each in (Path.cwd(), *Path.cwd().parents) if (each / SETTINGS_FILE).exists()), Path.cwd())
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / SETTINGS_FILE).exists():
+            return folder
+    return here
 
 
 def from_root(path: Path) -> Path:
     """A path for showing: relative to the checkout, if it is in it."""
-    return path.relative_to(project_root()) if path.is_relative_to(project_root()) else path
+    root = project_root()
+    return path.relative_to(root) if path.is_relative_to(root) else path
 
 
 class Settings(BaseModel):
@@ -58,12 +63,12 @@ class Settings(BaseModel):
 
     @field_validator("seeds", mode="before")
     @classmethod
-    def _split(cls, seeds: object) -> object:
+    def _split_seeds(cls, seeds: object) -> object:
         return seeds if isinstance(seeds, list | tuple) else str(seeds).replace(",", " ").split()
 
     @field_validator("seeds")
     @classmethod
-    def _differ(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+    def _seeds_differ(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
         if not seeds or len(set(seeds)) < len(seeds):
             raise ValueError("give one or more different seeds, with commas between")
         return seeds
@@ -94,12 +99,13 @@ def _written(file: Path) -> dict[str, str]:
 
 # %% ../../nbs/studies/00_settings.ipynb #b5c6908b
 def _checked(values: Mapping[str, Any], root: Path, data_root: Path) -> dict[str, Any]:
-    """Each of these values as `Settings` holds it."""
+    """Each of these values as `Settings` holds it. Folders start from `root`, and data from `data_root`."""
     filled = {key: value for key, value in values.items() if value != ""}
     for key in FOLDERS:
         filled[key] = root / Path(filled.get(key, key)).expanduser()
     for key in filled.keys() & SOURCES:
-        if (key, filled[key]) != ("human_study", "download"):
+        is_download = key == "human_study" and filled[key] == "download"
+        if not is_download:
             filled[key] = str(data_root / Path(filled[key]).expanduser())
     try:
         settings = Settings(**filled)
@@ -116,9 +122,10 @@ def read_settings(**given: Any) -> Settings:
     root = project_root()
     file = root / SETTINGS_FILE
     try:
-        written = _checked(_written(file) if file.exists() else {}, root, data_root=root)
+        written = _written(file) if file.exists() else {}
+        from_file = _checked(written, root, data_root=root)
     except (ValueError, configparser.Error) as error:
         raise ValueError(f"{file}: {error}") from None
     given = {key: value for key, value in given.items() if value is not None}
-    winners = _checked(given, root, data_root=Path.cwd())
-    return Settings(**written | {key: winners[key] for key in given})
+    from_parameters = _checked(given, root, data_root=Path.cwd())
+    return Settings(**from_file | {key: from_parameters[key] for key in given})
