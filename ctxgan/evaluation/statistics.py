@@ -6,7 +6,6 @@
 __all__ = ['RESAMPLES', 'accuracy', 'in_percent', 'bootstrap']
 
 # %% ../../nbs/evaluation/01_statistics.ipynb #c2
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 # %% ../../nbs/evaluation/01_statistics.ipynb #c4
 def accuracy(right: ArrayLike) -> dict[str, Any]:
     """The share of problems that were right, with its 95% interval."""
+    from scipy.stats import binomtest  # slow to import, and solving one puzzle does not need it
+
     marks = np.asarray(right, bool)
     k = int(marks.sum())
     n = len(marks)
-    z = NormalDist().inv_cdf(0.975)
-    centre = (k + z * z / 2) / (n + z * z)
-    margin = z / (n + z * z) * (k * (n - k) / n + z * z / 4) ** 0.5
-    low = centre - margin if k else 0.0
-    high = centre + margin if k < n else 1.0
-    return {"accuracy": k / n, "low": low, "high": high, "n": n}
+    low, high = binomtest(k, n).proportion_ci(method="wilson")
+    return {"accuracy": k / n, "low": float(low), "high": float(high), "n": n}
 
 
 def in_percent(score: dict[str, Any]) -> str:
