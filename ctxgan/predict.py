@@ -54,7 +54,8 @@ GIF_MILLISECONDS = 200  # for each frame
 
 def _resampled(picture: NDArray, shape: tuple[int, ...]) -> NDArray:
     """A picture of floats at another (height, width)."""
-    return np.asarray(Image.fromarray(picture.astype(np.float32)).resize(shape[::-1], Image.Resampling.BICUBIC))
+    height, width = shape
+    return np.asarray(Image.fromarray(picture.astype(np.float32)).resize((width, height), Image.Resampling.BICUBIC))
 
 
 def _enlarged(drawn: Figures, last: Figures) -> Figures:

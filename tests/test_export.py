@@ -12,7 +12,6 @@ from ctxgan.training.config import configure
 from ctxgan.training.families import all_settings
 
 ROOT = Path(__file__).parent.parent
-NOTEBOOKS = [path for path in ROOT.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in path.parts]
 LAYERS = [
     "utils",
     "data",
@@ -79,12 +78,8 @@ def test_the_docs_explain_every_setting():
 
 
 def test_links_lead_somewhere():
-    pages = [
-        ROOT / "README.md",
-        *ROOT.glob("docs/*.md"),
-        *ROOT.glob("nbs/*.ipynb"),
-        *ROOT.glob("nbs/[!.]*/**/[!.]*.ipynb"),
-    ]
-    for page in pages:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("nbs/**/*.ipynb")]:
+        if ".ipynb_checkpoints" in page.parts:
+            continue
         for target in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|png|gif|csv))(?:#[\w-]+)?\)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -188,6 +188,13 @@ def test_the_training_notebook_takes_moving_mnist_and_names_its_test_set(papermi
     assert (metrics["test_set"], black["n"], black["mse"], black["ssim"]) == ("mnist_test_seq.npy", 3, 0, 1)
 
 
+def test_the_opening_chapter_runs_and_shows_the_librarys_code(papermill, checkout):
+    done = papermill("context_rnn_gan", preset="smoke")
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "class RecurrentGenerator" in (checkout / "out.ipynb").read_text("utf-8")
+    assert not (checkout / "runs").exists()
+
+
 def test_the_tutorial_runs(papermill, checkout):
     done = papermill("tutorial", preset="smoke")
     assert done.returncode == 0, done.stderr[-3000:]

@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from .diagrams.balance import balance, recipes
-from .diagrams.options import OPTIONS, distinct, grid, pose
+from .diagrams.options import OPTIONS, distinct, grid, to_problem
 from .diagrams.series import Series
 from .diagrams.shapes import SPLITS
 from .problem import Figures, Problem
@@ -37,7 +37,7 @@ def _unbalanced(split: str, seed: int, size: int) -> Iterator[Problem]:
         states = grid(series)
         cells = list(islice(distinct(series, states), OPTIONS))
         if len(cells) == OPTIONS:
-            yield pose(series, states, Random(series_seed).sample(cells, OPTIONS), size)
+            yield to_problem(series, states, Random(series_seed).sample(cells, OPTIONS), size)
 
 
 def _balanced(split: str, seed: int, size: int) -> Iterator[Problem]:
@@ -45,7 +45,7 @@ def _balanced(split: str, seed: int, size: int) -> Iterator[Problem]:
     chosen = balance(split, next(_series_seeds(seed)), stream=seed) if seed else recipes(split)
     for series_seed, cells in chosen:
         series = Series(series_seed, split)
-        yield pose(series, grid(series), cells, size)
+        yield to_problem(series, grid(series), cells, size)
 
 
 def problems(n: int, split: str = "train", seed: int = 0, size: int = 128, balanced: bool = True) -> Iterator[Problem]:

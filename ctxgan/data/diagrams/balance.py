@@ -16,7 +16,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
-from .options import OPTIONS, distinct, grid, pose
+from .options import OPTIONS, distinct, grid, to_problem
 from .series import Series
 from .shortcuts import SOLVERS, similarities, solver_scores
 from ..problem import Problem, stack
@@ -48,7 +48,7 @@ def choices(seed: int, split: str) -> list[tuple[Recipe, NDArray[np.int64]]]:
     if len(cells) < OPTIONS:
         return []
     subsets = np.array([(0, *wrong) for wrong in combinations(range(1, len(cells)), OPTIONS - 1)])
-    scores = _shortcut_scores(pose(series, states, cells, 128), subsets)
+    scores = _shortcut_scores(to_problem(series, states, cells, 128), subsets)
     scores = scores + np.random.default_rng(seed).uniform(0, 1e-6, scores.shape)  # ties fall at random
     ranks = (scores > scores[..., :1]).sum(-1)  # (subsets, shortcuts): how many options beat the answer
     return [((seed, [cells[k] for k in subset]), rank) for subset, rank in zip(subsets, ranks)]

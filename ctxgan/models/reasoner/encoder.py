@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FIELDS', 'ROTATIONS', 'CHANNELS', 'GRID', 'CELLS', 'COARSE', 'CELL_SIDE', 'HEADS', 'GroupConv', 'Encoding', 'coarsen',
-           'Encoder', 'centres', 'windows', 'Attention']
+           'Encoder', 'centres', 'windows', 'TransformerBlock']
 
 # %% ../../../nbs/models/reasoner/01_encoder.ipynb #c2
 import math
@@ -116,7 +116,7 @@ def windows(n: int, width: float) -> Tensor:
 HEADS = 4
 
 
-class Attention(nn.Module):
+class TransformerBlock(nn.Module):
     """A pre-norm transformer block on (batch, tokens, width)."""
 
     saved_as = {"query_key_value": "ask", "output": "answer", "mlp": "think"}

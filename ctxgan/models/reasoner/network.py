@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 from ..base import LONGEST, Batch, Losses, Trainable, half_size
 from .discriminator import CONTENT_WIDTH, Context, Discriminator
-from .encoder import CELLS, CHANNELS, Attention, Encoder, coarsen
+from .encoder import CELLS, CHANNELS, Encoder, TransformerBlock, coarsen
 from .generator import Generator
 from .warps import motion_layers
 
@@ -64,13 +64,15 @@ def overlaps(drawing: Tensor, options: Tensor) -> Tensor:
 LARGEST_GAP = 30  # keeps its exponential finite
 
 
-def adversarial_losses(real: Tensor, drawing: Tensor, judge: Callable[[Tensor], Tensor], weight: float) -> Losses:
+def adversarial_losses(
+    real: Tensor, drawing: Tensor, discriminator: Callable[[Tensor], Tensor], weight: float
+) -> Losses:
     """Both adversarial losses. Differentiating the discriminator's gives the drawing `weight` times its own.
 
-    `real` holds the truths' scores (problems,), and `judge` gives those of drawings (problems, 1, size, size).
+    `real` holds the truths' scores (problems,), and `discriminator` scores drawings (problems, 1, size, size).
     """
     shown = drawing.clone()  # so that the hook leaves the gradients of the drawing's other losses alone
-    gap = real - judge(shown).float()
+    gap = real - discriminator(shown).float()
     ratio = -weight * gap.detach().clamp_max(LARGEST_GAP).exp()
     shown.register_hook(lambda gradient: gradient * ratio.view(-1, 1, 1, 1))
     return {"discriminator": F.softplus(-gap).mean(), "adversarial": F.softplus(gap).mean()}
@@ -107,7 +109,7 @@ class ReasonerNetwork(Trainable):
         self.token_projection = nn.Linear(CHANNELS, CONTENT_WIDTH)
         self.time_projection = nn.Linear(LONGEST * CONTENT_WIDTH, width)
         self.position_embedding = nn.Parameter(0.3 * torch.randn(CELLS, width))
-        self.transformer = nn.Sequential(*(Attention(width) for _ in range(depth)))
+        self.transformer = nn.Sequential(*(TransformerBlock(width) for _ in range(depth)))
         self.discriminator = Discriminator(width, relations)
         self.generator = Generator(width)
 

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from ...data.video.moving_mnist import SIDE
 from ..reasoner.encoder import coarsen, windows
-from ..reasoner.generator import drift, flowed
+from ..reasoner.generator import optical_flow, warp_by_flow
 from .blocks import PATCH, PATCH_PIXELS, Residual, patchify
 from .layers import Layers
 
@@ -46,7 +46,7 @@ def past_pictures(seen: Tensor, layers: Layers) -> Tensor:
 
 def flow_features(seen: Tensor, neighbourhoods: Tensor) -> Tensor:
     """The block matching of the last two frames, at each patch: (videos, 5, 16, 16)."""
-    flow, measures = drift(coarsen(seen[:, -2:]), neighbourhoods)
+    flow, measures = optical_flow(coarsen(seen[:, -2:]), neighbourhoods)
     measures = rearrange(measures, "video (row col) measure -> video measure row col", row=FLOW_GRID)
     return F.interpolate(torch.cat([FLOW_SCALE * flow, measures], dim=1), SIDE // PATCH, mode="bilinear")
 
@@ -97,7 +97,7 @@ class FrameGenerator(nn.Module):
         velocities = flow[:, None] + corrections[:, :steps].float() / 4
         frames_ahead = torch.arange(1, steps + 1, device=last.device).view(-1, 1, 1, 1)
         displacements = (frames_ahead * velocities / FLOW_SCALE).flatten(0, 1)
-        return flowed(last.repeat_interleave(steps, dim=0), displacements, "border")
+        return warp_by_flow(last.repeat_interleave(steps, dim=0), displacements, "border")
 
     def decode(self, sources: Tensor, context: Tensor, steps: int) -> Tensor:
         """Step 3: from sources (videos * steps, 3, 64, 64), the gate's logit and the residual, as two channels."""

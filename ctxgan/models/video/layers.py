@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...data.video.moving_mnist import SIDE, pasted
+from ...data.video.moving_mnist import SIDE, paste
 from ..reasoner.warps import thicken
 
 SPRITE = 32  # pixels across; a position is the (row, column) of the frame's pixel under the sprite's middle
@@ -164,7 +164,7 @@ def _fit_layer(frames: Tensor, static: Tensor, others: Tensor, positions: Tensor
     gain = _gains(sprite, positions, others)
     useful = gain > LEAST_GAIN + LEAST_NEW_SHARE * sprite.sum((2, 3))
     sprite = sprite * useful[..., None, None]
-    return _Layer(sprite, positions, gain, pasted(sprite[:, 0], positions[:, 0] - HALF, HALF))
+    return _Layer(sprite, positions, gain, paste(sprite[:, 0], positions[:, 0] - HALF, HALF))
 
 # %% ../../../nbs/models/video/04_layers.ipynb #c9
 STILL_MARGIN = 0.02  # by which static ink must be brighter than the layers, to be more than noise

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from ...data.video.datasets import SEEN
 from ...data.video.moving_mnist import SIDE
-from ..reasoner.encoder import Attention
+from ..reasoner.encoder import TransformerBlock
 from .layers import HALF, SPRITE, Layers, centres_of_ink, correlate
 
 MARGIN = HALF  # how far beyond the frame a position may be
@@ -92,7 +92,7 @@ class MotionTransformer(nn.Module):
         super().__init__()
         self.embedding = nn.Linear(PATH_FEATURES + SPRITE_FEATURES, width)
         self.axis_embedding = nn.Parameter(torch.randn(2, width) / 4)
-        self.blocks = nn.Sequential(*(Attention(width) for _ in range(depth)))
+        self.blocks = nn.Sequential(*(TransformerBlock(width) for _ in range(depth)))
         self.mixture_head = nn.Linear(width, horizon * MIXTURE_OUTPUTS)
         self.position_head = nn.Linear(width, horizon * POSITIONS)
         self.mixture_head.weight.data *= 0.1  # untrained, it expects every layer near its last position
