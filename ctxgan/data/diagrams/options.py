@@ -7,6 +7,7 @@ __all__ = ['OPTIONS', 'MOST_RULED_AXES', 'FIXED_AXIS_CHANCE', 'VISIBLE_INK', 'gr
 
 # %% ../../../nbs/data/diagrams/06_options.ipynb #af9fd00a
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import product
 from math import prod
 from random import Random
@@ -75,8 +76,8 @@ VISIBLE_INK = 3 * 255  # a difference shows if it is more than three black pixel
 def _dilated(ink: Figures) -> Figures:
     """Ink (height, width), grown by one pixel in each direction. Shifted maxima are faster than a general filter."""
     padded = np.pad(ink, 1)
-    rows = np.maximum(np.maximum(padded[:-2], padded[1:-1]), padded[2:])
-    return np.maximum(np.maximum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
+    rows = reduce(np.maximum, (padded[:-2], padded[1:-1], padded[2:]))
+    return reduce(np.maximum, (rows[:, :-2], rows[:, 1:-1], rows[:, 2:]))
 
 
 def _uncovered(ink: Figures, cover: Figures) -> int:

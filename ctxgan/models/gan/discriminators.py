@@ -17,6 +17,7 @@ from .gru import Dropout, gru_step, scan
 class ContextDiscriminator(nn.Module):
     """D(x_1 ... x_t, c): a one-layer GRU over the context and a candidate."""
 
+    # The keys of these layers in saved weights.
     saved_as = {"classifier": "verdict"}
 
     def __init__(self, width: int, hidden: int, dropout: float) -> None:

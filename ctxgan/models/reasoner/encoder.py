@@ -74,6 +74,7 @@ def coarsen(ink: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """Encodes each figure alone. `width` multiplies the number of fields in every layer but the last."""
 
+    # The keys of these layers in saved weights.
     saved_as = {"down_16": "down", "residual_16": "detail", "down_8": "gather", "output": "out", "residual_8": "around"}
 
     def __init__(self, size: int, width: int = 1) -> None:

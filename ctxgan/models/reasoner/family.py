@@ -37,8 +37,8 @@ class ReasonerConfig(DiagramConfig, FineTuningConfig):
     adversarial_weight: AdversarialWeight = 0.005
     size: int = Field(96, ge=32, le=256, multiple_of=32, description="pixels across a figure, for the reasoner")
     relations: bool = Field(True, description="whether its discriminator is given relations between the figures")
-    eye: int = Field(1, ge=1, le=8, description="how many times wider than the least its encoder is")
-    syllabus: int = Field(4, ge=0, description="how many kinds of problem the reasoner is trained on")
+    eye: int = Field(1, ge=1, le=8, description="the width of its encoder, as a multiple of the default")
+    syllabus: int = Field(4, ge=0, description="the level of its training mix; each adds kinds of problem")
     hold_out: bool = Field(False, description="whether some combinations of rules are kept out of its training")
     reuse: int = Field(3, ge=1, le=8, description="how often the reasoner is shown each problem that is drawn")
     symmetries: int = Field(8, ge=1, le=8, description="over which the reasoner averages its scores")

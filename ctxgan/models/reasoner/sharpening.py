@@ -52,8 +52,9 @@ def assemble(pieces: Pieces, drawing: Tensor) -> Tensor:
             break
         merit = np.where(support > LEAST_SUPPORT, support**2 * np.sqrt(mass), 0)
         best = label == merit.argmax()
-        figure[pixel[best]] = np.maximum(figure[pixel[best]], ink[best])
-        unexplained[pixel[best]] = 0
+        covered = pixel[best]
+        figure[covered] = figure[covered].clip(min=ink[best])  # the darker of the two; np.maximum takes mypy minutes
+        unexplained[covered] = 0
     return torch.from_numpy(figure).view_as(drawing)
 
 # %% ../../../nbs/models/reasoner/07_sharpening.ipynb #c4
