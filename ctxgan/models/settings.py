@@ -31,7 +31,7 @@ def one_of(choices: Collection[str], why: str = "") -> AfterValidator:
     return AfterValidator(check)
 
 
-IS_PATH = BeforeValidator(lambda value: str(value) if isinstance(value, Path | int) else value)
+IS_PATH = BeforeValidator(lambda value: str(value) if isinstance(value, Path | int | float) else value)
 OptionalPath = Annotated[str | None, IS_PATH]
 RawPixels = Annotated[str, one_of(["raw"], why="this model reads raw pixels, so ")]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]

@@ -31,7 +31,7 @@ def checked(**given: Any) -> Config:
     """The config of just these settings and their preset."""
     reject_unknown(given, all_settings())
     model = given.get("model", model_names()[0])
-    task = given.get("task") or generated_task(str(given.get("data")))
+    task = given.get("task", generated_task(str(given.get("data"))))
     family = find_family(model, task)
     for name in sorted(given.keys() - family.config.model_fields.keys()):
         raise ValueError(f"Invalid parameter {name}: the model {model} has no such setting for {family.task}.")

@@ -36,7 +36,7 @@ def find_family(model: str, task: str | None = None) -> Family:
     if task is None:
         return next(iter(by_task.values()))
     if task not in by_task:
-        raise ValueError(f"Invalid parameter: the model {model} is not for {task}, but for {' or '.join(by_task)}.")
+        raise ValueError(f"Invalid parameter: the model {model} is not for {task!r}, but for {' or '.join(by_task)}.")
     return by_task[task]
 
 

@@ -75,11 +75,11 @@ def remember_data(folder: Path, digest: str) -> None:
 
 def remember_start(folder: Path, start_from: str) -> None:
     """Note which weights a run goes on from, and once it has begun refuse others. They may be gone by then."""
-    weights = run_folder(start_from) / WEIGHTS
-    if not weights.exists():
+    try:
+        start = {"digest": digest(load_tensors(run_folder(start_from) / WEIGHTS))}
+    except OSError, ValueError:  # a run that has begun does not need them, and a new one has opened them already
         return
     note = folder / "start.json"
-    start = {"digest": digest(load_tensors(weights))}
     has_begun = (folder / STATE).exists() or (folder / WEIGHTS).exists()
     if not (has_begun and note.exists()):
         write_json(note, start)

@@ -26,6 +26,8 @@ from ..utils.tensors import load_tensors, load_weights
 # %% ../../nbs/training/04_run.ipynb #f71d27ed
 @dataclass
 class Run:
+    """A model, and the settings that it was built with."""
+
     config: Config
     model: Model
 

@@ -10,6 +10,7 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -37,6 +38,9 @@ def _is_sound(folder: Path) -> bool:
 def cached_folder(kind: str, name: str, fill: Callable[[Path], object]) -> Path:
     """The folder `kind/name` in the cache. If it is missing or damaged, `fill` writes it into an empty folder."""
     folder = cache_folder(kind) / name
+    with suppress(FileNotFoundError):  # another process may be replacing it
+        if _is_sound(folder):  # with no lock, so that a cache that is read-only serves too
+            return folder
     with FileLock(folder.with_name(f".{name}.lock")):
         if not _is_sound(folder):
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:

@@ -8,6 +8,7 @@ __all__ = ['Tensors', 'save_tensors', 'load_tensors', 'digest', 'cache_file', 'c
 # %% ../../nbs/utils/02_tensors.ipynb #c2
 import ast
 import hashlib
+import json
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,8 +16,9 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, load_file, save
 from torch import Tensor, nn
 
 from .storage import cache_folder, write_whole
@@ -24,12 +26,16 @@ from .storage import cache_folder, write_whole
 Tensors = Mapping[str, Tensor]
 
 # %% ../../nbs/utils/02_tensors.ipynb #c4
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data
+
+
 def _checksum(tensors: Tensors) -> str:
-    """Of the names, the shapes and the values of contiguous tensors on the processor."""
+    """Of the names, the shapes and the values."""
     checksum = 0
     for name, tensor in sorted(tensors.items()):
         checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
-        checksum = zlib.crc32(tensor.numpy().data, checksum)
+        checksum = zlib.crc32(_bytes_of(tensor), checksum)
     return f"{checksum:08x}"
 
 
@@ -38,19 +44,29 @@ def save_tensors(path: Path, tensors: Tensors) -> None:
     write_whole(path, save(copies, {"crc32": _checksum(copies)}))
 
 
-def load_tensors(path: Path) -> dict[str, Tensor]:
-    """The tensors in a sound file. The file is mapped, so the system can give their memory to others."""
-    try:
-        with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
-            saved = (file.metadata() or {}).get("crc32")
-    except SafetensorError as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
-    if saved and saved != _checksum(tensors):
-        raise ValueError(f"{path} is damaged: its values do not match its checksum.")
+def _saved_checksum(path: Path) -> str | None:
+    """From the file's header, which is its length in eight bytes and then JSON."""
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+    return (header.get("__metadata__") or {}).get("crc32")
+
+
+def _check_finite(tensors: Tensors, fault: str) -> None:
     for name, tensor in tensors.items():
         if tensor.numel() and not (tensor.amin().isfinite() and tensor.amax().isfinite()):
-            raise ValueError(f"{path} is damaged: {name} holds NaN or infinity.")
+            raise ValueError(f"{fault}: {name} holds NaN or infinity.")
+
+
+def load_tensors(path: Path, mapped: bool = False) -> dict[str, Tensor]:
+    """The tensors in a sound file. If they are `mapped`, processes share their memory and the system can reclaim it."""
+    try:
+        tensors = load_file(path) if mapped else load(path.read_bytes())
+    except SafetensorError as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+    checksum = _saved_checksum(path)
+    if checksum and checksum != _checksum(tensors):
+        raise ValueError(f"{path} is damaged: its values do not match its checksum.")
+    _check_finite(tensors, f"{path} is damaged")
     return tensors
 
 
@@ -58,7 +74,7 @@ def digest(tensors: Tensors) -> str:
     """A name for the content of some tensors."""
     content = hashlib.sha256()
     for name in sorted(tensors):
-        content.update(tensors[name].detach().cpu().contiguous().numpy().tobytes())
+        content.update(_bytes_of(tensors[name]))
     return content.hexdigest()
 
 # %% ../../nbs/utils/02_tensors.ipynb #c6
@@ -78,9 +94,11 @@ def cached(key: object, compute: Callable[[], Tensors]) -> dict[str, Tensor]:
     """What `compute` returns, computed once for each `key`, and again if its file is damaged."""
     path = cache_file(key)
     with suppress(FileNotFoundError, ValueError):
-        return load_tensors(path)
-    save_tensors(path, compute())
-    return load_tensors(path)
+        return load_tensors(path, mapped=True)
+    tensors = compute()
+    _check_finite(tensors, "The features could not be computed")
+    save_tensors(path, tensors)
+    return load_file(path)
 
 # %% ../../nbs/utils/02_tensors.ipynb #e981c4a4
 def _saved_key(module: nn.Module, key: str) -> str:

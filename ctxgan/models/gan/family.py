@@ -20,7 +20,7 @@ from ...features.backbones import DEFAULT_BACKBONE
 from ...features.encoder import FEATURES, Encoder, Recipe, fitted_encoder, training_vectors
 from ..base import Batch
 from ..family import DiagramFamily, Metrics, Settings
-from .diagrams import DiagramModel, encoded, true_vectors
+from .diagrams import DiagramModel, encoded
 from .losses import NORMS
 from .models import MODELS
 from ..settings import AdversarialWeight, Config, DiagramConfig, OptionalPath, one_of
@@ -161,9 +161,9 @@ class GANFamily(DiagramFamily[GANConfig, DiagramModel]):
         return problems.mark(model.cosines(predicted, question, options).numpy())
 
     def health(self, model: DiagramModel, problems: ProblemSet, score: Metrics) -> Metrics:
-        question, _ = encoded(problems, model.encoder)
+        question, options = encoded(problems, model.encoder)
         question = question[:HEALTH_PROBLEMS]
-        answers = true_vectors(problems, model.encoder)[:HEALTH_PROBLEMS]
+        answers = options[range(len(options)), problems.stack.correct][:HEALTH_PROBLEMS]
         predicted = model.predict(question)  # (problems, feature)
         truth = model.encoder.step(question[:, -1], answers)
         return {

@@ -13,7 +13,7 @@ from pydantic import Field, field_validator
 from torch.utils.data import Dataset
 
 from ...data.diagrams.examples import GeneratedExamples
-from ...data.diagrams.syllabus import SYLLABUS
+from ...data.diagrams.syllabus import DEFAULT_LEVEL, SYLLABUS
 from ...data.sequences.examples import SequenceExamples
 from ...data.sequences.store import Store
 from ...evaluation.problems import ProblemSets
@@ -38,7 +38,7 @@ class ReasonerConfig(DiagramConfig, FineTuningConfig):
     size: int = Field(96, ge=32, le=256, multiple_of=32, description="pixels across a figure, for the reasoner")
     relations: bool = Field(True, description="whether its discriminator is given relations between the figures")
     eye: int = Field(1, ge=1, le=8, description="the width of its encoder, as a multiple of the default")
-    syllabus: int = Field(4, ge=0, description="the level of its training mix; each adds kinds of problem")
+    syllabus: int = Field(DEFAULT_LEVEL, ge=0, description="the level of its training mix; each adds kinds of problem")
     hold_out: bool = Field(False, description="whether some combinations of rules are kept out of its training")
     reuse: int = Field(3, ge=1, le=8, description="how often the reasoner is shown each problem that is drawn")
     symmetries: int = Field(8, ge=1, le=8, description="over which the reasoner averages its scores")
