@@ -10,7 +10,7 @@ train: .venv/installed
 # nbdev_test runs one notebook on each core, so each gets one thread.
 test: .venv/installed
 	OMP_NUM_THREADS=1 "$(BIN)/nbdev_test"
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" -n 2
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" -n 2 --dist worksteal
 
 lint: .venv/installed
 	"$(BIN)/ruff" check .
