@@ -9,6 +9,11 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that no worker is left to finish it alone."""
+    items.sort(key=lambda item: not item.name.startswith("test_reproduce_writes_every_table"))
+
+
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     """No test reads or fills the user's cache."""
