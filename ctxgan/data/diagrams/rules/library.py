@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LIBRARY', 'KINDS', 'Detail', 'Entry', 'register', 'apply_rule']
 
-# %% ../../../../nbs/data/diagrams/rules/10_library.ipynb #d50908cb
+# %% ../../../../nbs/data/diagrams/rules/10_library.ipynb #7ee6f27d
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from ctxgan.data.diagrams.rules import (
     exchange,
     movement,
     one_by_one,
+    plain,
     rotation,
 )
 
@@ -51,7 +52,7 @@ def apply_rule(name: str, element: Element) -> None:
     LIBRARY[name].rule(element)
     element.rules.append(name)
 
-# %% ../../../../nbs/data/diagrams/rules/10_library.ipynb #d9643c82
+# %% ../../../../nbs/data/diagrams/rules/10_library.ipynb #81e29856
 KINDS = {
     rotation: Detail.SYMBOL,
     movement: Detail.SYMBOL,
@@ -66,3 +67,5 @@ KINDS = {
 for _kind, _detail in KINDS.items():
     for _name, _rule in _kind.RULES.items():
         register(_name, _rule, _detail)
+for _name, _rule in (plain.SYMBOL_RULES | plain.MOTIF_RULES).items():
+    register(_name, _rule, Detail.MOTIF if _name in plain.MOTIF_RULES else Detail.SYMBOL)
