@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STREAM_LENGTH', 'problems', 'questions', 'write_problems']
 
-# %% ../../nbs/data/04_synthetic.ipynb #47183237
+# %% ../../nbs/data/04_synthetic.ipynb #03bc14f8
 import csv
 from collections.abc import Iterator
 from itertools import count, islice
@@ -16,13 +16,14 @@ import numpy as np
 from PIL import Image
 
 from .diagrams.balance import balance, recipes
+from .diagrams.fairness import is_derivable, is_fair
 from .diagrams.options import OPTIONS, distinct, grid, to_problem
 from .diagrams.series import Series
 from .diagrams.shapes import SPLITS
 from .problem import Figures, Problem
 from ..utils.progress import progress
 
-# %% ../../nbs/data/04_synthetic.ipynb #143d4b5f
+# %% ../../nbs/data/04_synthetic.ipynb #81c5251f
 STREAM_LENGTH = 10**9  # more series than any run draws, so that streams never meet
 
 
@@ -36,7 +37,7 @@ def _unbalanced(split: str, seed: int, size: int) -> Iterator[Problem]:
         series = Series(series_seed, split)
         states = grid(series)
         cells = list(islice(distinct(series, states), OPTIONS))
-        if len(cells) == OPTIONS:
+        if len(cells) == OPTIONS and is_fair(series):
             yield to_problem(series, states, Random(series_seed).sample(cells, OPTIONS), size)
 
 
@@ -62,8 +63,9 @@ def problems(n: int, split: str = "train", seed: int = 0, size: int = 128, balan
 
 def questions(n: int, seed: int = 0, size: int = 64) -> Figures:
     """The question figures of training series, (n, 5, size, size): all that the paper's models learn from."""
-    seeds = progress(islice(_series_seeds(seed), n), "drawing training problems", total=n)
-    return np.stack([Series(each).question(size) for each in seeds])
+    derivable = filter(is_derivable, map(Series, _series_seeds(seed)))
+    chosen = progress(islice(derivable, n), "drawing training problems", total=n)
+    return np.stack([series.question(size) for series in chosen])
 
 # %% ../../nbs/data/04_synthetic.ipynb #9b29e1ce
 def _write_figures(folder: Path, figures: Figures) -> None:

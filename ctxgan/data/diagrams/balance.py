@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Recipe', 'VIEWS', 'SHORTCUTS', 'MOST_CELLS', 'RANK_WEIGHTS', 'choices', 'balance', 'recipes', 'ship']
 
-# %% ../../../nbs/data/diagrams/08_balance.ipynb #f64334cf
+# %% ../../../nbs/data/diagrams/08_balance.ipynb #c33c1b3d
 import csv
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
@@ -16,6 +16,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from .fairness import is_fair
 from .options import OPTIONS, distinct, grid, to_problem
 from .series import Series
 from .shortcuts import SOLVERS, similarities, solver_scores
@@ -23,7 +24,7 @@ from ..problem import Problem, stack
 
 Recipe = tuple[int, list[int]]  # a seed, and the cells of its grid that are the options
 
-# %% ../../../nbs/data/diagrams/08_balance.ipynb #3448825a
+# %% ../../../nbs/data/diagrams/08_balance.ipynb #a14742b4
 VIEWS = [(64, "cosine"), (64, "euclidean"), (16, "cosine"), (16, "euclidean")]  # a size and a metric
 SHORTCUTS = 1 + len(VIEWS) * len(SOLVERS)  # the amount of ink, and each solver in each view
 MOST_CELLS = 9  # the answer and eight others give 70 choices
@@ -43,6 +44,8 @@ def _shortcut_scores(problem: Problem, subsets: NDArray[np.int64]) -> NDArray[np
 def choices(seed: int, split: str) -> list[tuple[Recipe, NDArray[np.int64]]]:
     """Each way to give a series four wrong options, with the answer's rank under every shortcut."""
     series = Series(seed, split)
+    if not is_fair(series):
+        return []
     states = grid(series)
     cells = list(islice(distinct(series, states), MOST_CELLS))
     if len(cells) < OPTIONS:

@@ -103,7 +103,7 @@ def _dashes(points: Points) -> list[Points]:
     steps = resample(points, spacing=3.5)
     return [steps[start : start + 4] for start in range(0, len(steps) - 1, 6)]
 
-# %% ../../../nbs/data/diagrams/02_drawing.ipynb #c9
+# %% ../../../nbs/data/diagrams/02_drawing.ipynb #291f9d30
 class Canvas:
     """A page that marks are drawn on."""
 
@@ -111,6 +111,7 @@ class Canvas:
         self.style = style
         self.page = Image.new("L", (CANVAS, CANVAS), style.paper)
         self.pen = ImageDraw.Draw(self.page)
+        self.black_fills: Image.Image | None = None  # a mask, made when the first is drawn
 
     def line(self, points: Points, colour: int, width: int) -> None:
         self.pen.line(_flat(points), colour, width)
@@ -144,13 +145,21 @@ class Canvas:
         elif fill != "none":
             colours = {"white": paper, "black": ink, "grey": (2 * ink + 3 * paper) // 5}
             self.pen.polygon(_flat(points), colours[fill])
+        if fill == "black" and self.black_fills is None:
+            self.black_fills = Image.new("1", self.page.size)
+        if fill != "none" and self.black_fills is not None:
+            ImageDraw.Draw(self.black_fills).polygon(_flat(points), int(fill == "black"))
 
-    def is_inked(self, at: complex) -> bool:
-        x = int(at.real)
-        y = int(at.imag)
-        return 0 <= x < CANVAS and 0 <= y < CANVAS and self.page.getpixel((x, y)) == self.style.ink
+    def is_on_black(self, paths: list[Points]) -> bool:
+        """Whether the middle of these paths lies on a black fill."""
+        if self.black_fills is None or not paths:
+            return False
+        middle = np.concatenate(paths).mean()
+        x = int(middle.real)
+        y = int(middle.imag)
+        return 0 <= x < CANVAS and 0 <= y < CANVAS and bool(self.black_fills.getpixel((x, y)))
 
-# %% ../../../nbs/data/diagrams/02_drawing.ipynb #7a117a94
+# %% ../../../nbs/data/diagrams/02_drawing.ipynb #95fed423
 HALO = 6  # how much wider than a thin line, in canvas pixels
 
 
@@ -161,7 +170,7 @@ def _draw_mark(canvas: Canvas, mark: Mark) -> None:
     radius = abs(mark.scale)
     bodies = [mark.place(np.concatenate([points, points[:1]])) for points in shape.bodies]
     lines = [mark.place(points) for points in shape.lines]
-    if mark.at != CENTRE and canvas.is_inked(mark.at):
+    if canvas.is_on_black(bodies + lines):
         for points in bodies + lines:
             canvas.line(points, canvas.style.paper, canvas.style.width + HALO)
     for index, points in enumerate(bodies):

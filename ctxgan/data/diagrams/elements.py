@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['SYMBOLS', 'SEEDS', 'REACH', 'ALL_BUT_PLACE', 'DEFAULTS', 'Clash', 'random_point', 'styled', 'Element', 'values_at',
-           'marks_of', 'finish', 'preview', 'previews']
+           'spots_of', 'is_straight', 'marks_of', 'finish', 'preview', 'previews']
 
-# %% ../../../nbs/data/diagrams/04_elements.ipynb #326df141
+# %% ../../../nbs/data/diagrams/04_elements.ipynb #e9c677dd
+import cmath
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from random import Random
@@ -41,7 +42,7 @@ def styled(values: Values, shape: Shape, at: complex = 0j, scale: complex = 1) -
     """A shape in an element's present fill and stroke."""
     return Mark(shape, at, scale, fill=values["fill"], stroke=values["stroke"])
 
-# %% ../../../nbs/data/diagrams/04_elements.ipynb #280f5568
+# %% ../../../nbs/data/diagrams/04_elements.ipynb #9278243c
 class Element:
     """A motif and the tracks of its attributes. Rules shape it, then `finish` settles the rest."""
 
@@ -54,6 +55,11 @@ class Element:
         self.rules: list[str] = []  # by their names in the library
         self.noun = "a symbol"
         self.clauses: list[str] = []  # what it does, in words
+        self.words: dict[str, str] = {}  # the same for each attribute, without the manner
+        # What a reader sees of a motif's own attributes:
+        self.names: dict[str, str] = {}  # what each stands for, such as "sides" for a count
+        self.spots: dict[str, Sequence[complex]] = {}  # where its values, or its slots, lie in the motif
+        self.circuits: list[list[complex]] = []  # the ways that a token might take over the motif
         self.motif: Motif = lambda values: [self.symbol(values)]
         self.symbols: list[Shape] = []
         # What rules need of the symbols:
@@ -82,6 +88,7 @@ class Element:
             raise Clash(attribute)
         self.claim(attribute)
         self.tracks[attribute] = track
+        self.words[attribute] = words
         self.clauses.append(f"{words} {track.manner}".strip())
 
     def become(self, noun: str, motif: Motif, *claims: str) -> None:
@@ -104,10 +111,25 @@ class Element:
         """The element's present symbol, or the one with this `index`."""
         return styled(values, self.symbols[values["shape"] if index is None else index], at, scale)
 
-# %% ../../../nbs/data/diagrams/04_elements.ipynb #0f489cda
+# %% ../../../nbs/data/diagrams/04_elements.ipynb #cda137d3
 def values_at(element: Element, t: int) -> Values:
     """The attributes in figure `t`."""
     return {name: track.values[track.path[t]] for name, track in element.tracks.items()}
+
+
+def spots_of(element: Element, attribute: str) -> Sequence[complex]:
+    """The point for each value of an attribute that is a position, and none for any other."""
+    if attribute == "place":
+        return element.tracks[attribute].values
+    if attribute == "height":
+        return [1j * height for height in element.tracks[attribute].values]
+    return element.spots.get(attribute, [])
+
+
+def is_straight(spots: Sequence[complex]) -> bool:
+    """Whether points lie on one line."""
+    first, second, *others = spots
+    return all(cmath.isclose(((spot - first) / (second - first)).imag, 0, abs_tol=1e-6) for spot in others)
 
 
 def marks_of(element: Element, values: Values) -> list[Mark]:

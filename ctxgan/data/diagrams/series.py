@@ -6,14 +6,16 @@
 __all__ = ['State', 'RULE_COUNTS', 'PLANS', 'BACKDROPS', 'rule_names', 'interleave', 'compose', 'lay_out', 'Series',
            'fingerprint']
 
-# %% ../../../nbs/data/diagrams/05_series.ipynb #113fcaa7
+# %% ../../../nbs/data/diagrams/05_series.ipynb #d0283cef
 import hashlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 from random import Random
 
 import numpy as np
 
+from .descriptions import describe
 from .drawing import Mark, random_style, render
 from .elements import Clash, Element, Values, finish, marks_of, random_point
 from .rules.library import LIBRARY, Detail
@@ -175,7 +177,7 @@ def _wobbled(rng: Random, marks: list[Mark], wobble: float) -> list[Mark]:
     scale = (1 + swell) * turn(40 * tilt)
     return [mark.moved(shift, scale) for mark in marks]
 
-# %% ../../../nbs/data/diagrams/05_series.ipynb #85d1ad6d
+# %% ../../../nbs/data/diagrams/05_series.ipynb #731cac73
 class Series:
     """The series with a given seed in a given split, whose rules come from `subset`."""
 
@@ -198,39 +200,35 @@ class Series:
 
     @property
     def description(self) -> str:
-        """The rules in one sentence, and the attributes that are noise."""
-        text = "; ".join(f"{each.noun} {', and '.join(each.clauses)}" for each in self.elements if each.clauses)
-        if "interleaved" in self.rules:
-            text = f"by turns, {text}"
-        free = []
-        for element in self.elements:
-            free += [name for name, track in element.tracks.items() if track.free and name != "seed"]
-        if free:
-            text += f" (free: {', '.join(dict.fromkeys(free))})"
-        return f"{text[0].upper()}{text[1:]}."
+        """The rules with their amounts, what comes next by each, and the attributes that are noise."""
+        return describe(self.elements)
+
+    def hand(self, name: str) -> Random:
+        """The random source of one figure."""
+        return Random(f"{self.key} {name}")
+
+    def marks(self, state: State, rng: Random | None = None) -> list[list[Mark]]:
+        """The marks of each element in one state: exactly, or with the wobble and free attributes of a hand."""
+        if rng:
+            state = {track: rng.randrange(len(track.values)) if track.free else index for track, index in state.items()}
+        exact = [marks_of(element, _values(element, state)) for element in self.elements]
+        return [_wobbled(rng, own, self.style.wobble) for own in exact] if rng else exact
 
     def draw(self, state: State, size: int, hand: str | None = None) -> Figures:
         """One state as a figure (row, column): exactly, or by the `hand` that seeds its wobble and free attributes."""
-        rng = Random(f"{self.key} {hand}") if hand else None
-        if rng:
-            state = {track: rng.randrange(len(track.values)) if track.free else index for track, index in state.items()}
-        marks = list(self.backdrop)
-        negative = False
-        for element in self.elements:
-            values = _values(element, state)
-            own = marks_of(element, values)
-            marks += _wobbled(rng, own, self.style.wobble) if rng else own
-            negative = negative or values["negative"]
+        rng = self.hand(hand) if hand else None
+        marks = chain(self.backdrop, *self.marks(state, rng))
+        negative = any(_values(element, state)["negative"] for element in self.elements)
         return render(marks, self.style, size, negative, rng)
 
     def question(self, size: int) -> Figures:
         """The first five figures, as (figure, row, column)."""
         return np.stack([self.draw(state, size, f"figure {t}") for t, state in enumerate(self.states[:5])])
 
-# %% ../../../nbs/data/diagrams/05_series.ipynb #9ecabd7d
+# %% ../../../nbs/data/diagrams/05_series.ipynb #41aaeb08
 def fingerprint(series: Series, states: Iterable[State]) -> bytes:
-    """A hash of a series' rules, description, style and tracks, and of the marks that show these states."""
-    record: list[object] = [series.rules, series.description, tuple(series.style)]
+    """A hash of a series' rules, style and tracks, and of the marks that show these states."""
+    record: list[object] = [series.rules, tuple(series.style)]
     record += [(track.path, track.wrong) for track in series.tracks]
     for state in states:
         for element in series.elements:

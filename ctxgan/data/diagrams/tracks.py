@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['STEPS', 'Route', 'MANNERS', 'SUMS', 'SUM_BELOW', 'CYCLE_BELOW', 'BOUNCE_BELOW', 'Track', 'fixed', 'free', 'routes',
-           'repeats', 'defensible', 'ruled', 'walk', 'cycle', 'tally', 'scripted']
+           'steps_of', 'growing_run', 'repeats', 'next_steps', 'defensible', 'ruled', 'walk', 'cycle', 'tally',
+           'scripted']
 
 # %% ../../../nbs/data/diagrams/03_tracks.ipynb #45b89b25
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from itertools import accumulate, pairwise, permutations, product
 from random import Random
 from typing import Any
 
-# %% ../../../nbs/data/diagrams/03_tracks.ipynb #8044649e
+# %% ../../../nbs/data/diagrams/03_tracks.ipynb #0b0caa7f
 STEPS = range(6)  # five question figures and the answer
 Route = tuple[int, ...]
 
@@ -28,6 +29,7 @@ class Track:
     wrong: Route = ()
     manner: str = ""  # in words; empty where the attribute is fixed or free
     free: bool = False
+    end: str = ""  # wrap, bounce or stop; empty where the values have no order to step along
 
 
 def fixed(*values: Any) -> Track:
@@ -76,13 +78,28 @@ def routes(n: int, end: str, manner: str) -> list[Route]:
             found.append(route)
     return found
 
-# %% ../../../nbs/data/diagrams/03_tracks.ipynb #6b604548
+# %% ../../../nbs/data/diagrams/03_tracks.ipynb #7a0157a0
+def steps_of(path: Sequence[int], loop: int) -> list[int]:
+    """The steps along a path, the short way round a loop of this length. A length of 0 means no loop."""
+    steps = [after - before for before, after in pairwise(path)]
+    return [loop // 2 - (loop // 2 - step) % loop for step in steps] if loop else steps
+
+
+def growing_run(steps: Sequence[int], loop: int) -> list[int]:
+    """The same steps as the smallest run that rises or falls by one, or nothing if they cannot be read so."""
+    for least, sign, order in product(range(3), (1, -1), (1, -1)):
+        run = [sign * (least + k) for k in range(len(steps))][::order]
+        if all((own - step) % loop == 0 if loop else own == step for own, step in zip(run, steps)):
+            return run
+    return []
+
+# %% ../../../nbs/data/diagrams/03_tracks.ipynb #502020c0
 def repeats(seen: Sequence[Any]) -> set[Any]:
     """What comes next if the five values `seen` repeat with a period of 1 to 4."""
     return {seen[-period] for period in range(1, 5) if seen[period:] == seen[:-period]}
 
 
-def _next_steps(seen: Route, modulus: int) -> list[int]:
+def next_steps(seen: Route, modulus: int) -> list[int]:
     """Each fifth step that continues the four between the positions `seen`."""
     a, b, c, d = [(after - before) % modulus for before, after in pairwise(seen)]
     steps = []
@@ -98,15 +115,15 @@ def _next_steps(seen: Route, modulus: int) -> list[int]:
 def defensible(seen: Route, n: int, wraps: bool) -> set[int]:
     """Each position that a simple rule predicts after the five `seen`."""
     modulus = n if wraps else 10 * n  # so large that nothing wraps back into range
-    found = {(seen[-1] + step) % modulus for step in _next_steps(seen, modulus)}
+    found = {(seen[-1] + step) % modulus for step in next_steps(seen, modulus)}
     found |= repeats(seen)
     found |= {route[5] for route in routes(n, "bounce", "constant") if route[:5] == seen}
     if len({seen[t] - seen[t - 1] - seen[t - 2] for t in range(2, 5)}) == 1:  # each adds up the two before
         found.add(2 * seen[4] - seen[2])
     return found
 
-# %% ../../../nbs/data/diagrams/03_tracks.ipynb #dd3e6ba1
-def ruled(rng: Random, values: Sequence[Any], path: Route, valid: set[int], manner: str) -> Track:
+# %% ../../../nbs/data/diagrams/03_tracks.ipynb #a2aa7ba5
+def ruled(rng: Random, values: Sequence[Any], path: Route, valid: set[int], manner: str, end: str = "") -> Track:
     """A track along `path`, on which every index outside `valid` is wrong."""
     answer = path[5]
     centre = answer + rng.uniform(-2.5, 2.5)
@@ -117,7 +134,7 @@ def ruled(rng: Random, values: Sequence[Any], path: Route, valid: set[int], mann
         return distance - head_start if index in path else distance
 
     wrong = [index for index in range(len(values)) if index not in valid and index != answer]
-    return Track(values, path, tuple(sorted(wrong, key=remoteness)), manner)
+    return Track(values, path, tuple(sorted(wrong, key=remoteness)), manner, end=end)
 
 
 MANNERS = {"constant": 12, "alternating": 3, "growing": 2, "interleaved": 1}  # with their weights
@@ -137,7 +154,7 @@ def walk(rng: Random, values: Sequence[Any], end: str = "wrap", steady: bool = F
     words = "as two interleaved series" if manner == "interleaved" else f"by {manner} steps"
     if end == "bounce":
         words += " and bounces back"
-    return ruled(rng, values, path, defensible(path[:5], n, wraps=end == "wrap"), words)
+    return ruled(rng, values, path, defensible(path[:5], n, wraps=end == "wrap"), words, end)
 
 
 def cycle(rng: Random, values: Sequence[Any]) -> Track:
@@ -148,7 +165,7 @@ def cycle(rng: Random, values: Sequence[Any]) -> Track:
     path = tuple("abcd".index(pattern[(phase + t) % len(pattern)]) for t in STEPS)
     return ruled(rng, values, path, repeats(path[:5]), f"in a cycle of {len(pattern)}")
 
-# %% ../../../nbs/data/diagrams/03_tracks.ipynb #47f66c7d
+# %% ../../../nbs/data/diagrams/03_tracks.ipynb #0b0731b8
 SUMS = ((0, 1, 1, 2, 3, 5), (1, 1, 2, 3, 5, 8), (1, 0, 1, 1, 2, 3))
 SUM_BELOW = 0.08
 CYCLE_BELOW = 0.3
@@ -173,7 +190,7 @@ def tally(rng: Random, low: int, high: int, steady: bool = False) -> Track:
         return walk(rng, counts[: rng.randint(3, 5)], "bounce")
     else:
         return walk(rng, counts, "stop", steady)
-    return ruled(rng, counts, path, defensible(path[:5], len(counts), wraps=False), manner)
+    return ruled(rng, counts, path, defensible(path[:5], len(counts), wraps=False), manner, "stop")
 
 # %% ../../../nbs/data/diagrams/03_tracks.ipynb #f73261a8
 def scripted(rng: Random, states: list[Route], edit: Callable[[], Callable[[Route], Route]], manner: str) -> Track:

@@ -58,7 +58,15 @@ def random_board(rng: Random) -> Board:
     kind = rng.choice(["squares", "squares", "squares", "dots", "wheel", "petals", "facets", "sides"])
     return _square_board(rng, kind) if kind in ("squares", "dots") else _round_board(rng, kind)
 
-# %% ../../../../nbs/data/diagrams/rules/08_boards.ipynb #0a0b69e3
+# %% ../../../../nbs/data/diagrams/rules/08_boards.ipynb #1a527c3b
+def _token_name(look: str, board: Board, length: int) -> str:
+    """What a reader would call a token that covers `length` cells."""
+    part = "cell" if board.cells[0].shape.bodies else "side"
+    gap = "hatched cell" if board.cells[0].shape is SQUARE else "gap"
+    name = {"symbol": "symbol", "gap": gap}.get(look, f"{look} {part}")
+    return name if length == 1 else f"{name} at one end of a run of {length}"
+
+
 def board_walk(element: Element) -> None:
     """One to three tokens, each of which walks along a circuit."""
     rng = element.rng
@@ -93,12 +101,15 @@ def board_walk(element: Element) -> None:
     element.become("a board", motif, "shape", "angle", "stroke", "size")
     if "symbol" not in looks:
         element.claim("fill")
+    element.circuits = [[board.centres[index] for index in circuit] for circuit in board.circuits]
     for k, circuit in enumerate(circuits):
+        element.names[f"token {k}"] = _token_name(looks[k], board, length)
+        element.spots[f"token {k}"] = [board.centres[index] for index in circuit]
         bounces = len(circuit) < 6 and len(board.circuits) > 1 and rng.random() < 0.4
         track = element.walk(range(len(circuit)), "bounce" if bounces else "wrap")
         element.follow(f"token {k}", track, "has a token that moves" if k == 0 else "one that moves")
 
-# %% ../../../../nbs/data/diagrams/rules/08_boards.ipynb #bee62a2a
+# %% ../../../../nbs/data/diagrams/rules/08_boards.ipynb #50ea5aca
 def shading(element: Element) -> None:
     """More or fewer cells along a circuit are shaded."""
     rng = element.rng
@@ -115,6 +126,7 @@ def shading(element: Element) -> None:
         return [cell._replace(fill=fill, stroke=stroke) if k in shaded else cell for k, cell in enumerate(board.cells)]
 
     element.become("a board", motif, *ALL_BUT_PLACE)
+    element.names["count"] = "shaded cells" if stroke == "thin" else "bold sides"
     element.follow("count", element.tally(0, min(len(circuit), 12)), "changes its number of shaded cells")
 
 # %% ../../../../nbs/data/diagrams/rules/08_boards.ipynb #b2a37783

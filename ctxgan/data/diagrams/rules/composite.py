@@ -18,7 +18,7 @@ from .rotation import POSES, angle_cycle, orbit, rotation
 from ..shapes import CIRCLE, SQUARE, Shape, arc, arrow, body, corners, sector, star, strokes, turn
 from ..tracks import STEPS, Track, cycle, fixed
 
-# %% ../../../../nbs/data/diagrams/rules/09_composite.ipynb #791aa9c2
+# %% ../../../../nbs/data/diagrams/rules/09_composite.ipynb #ffd6bd5a
 def _random_part(whole: Element, is_main: bool) -> Element:
     rng = whole.rng
     part = Element(rng, whole.split, whole.steady)
@@ -38,6 +38,7 @@ def assembly(element: Element) -> None:
     parts = [_random_part(element, is_main=k == 0) for k in range(rng.choice([2, 2, 3, 3, 4]))]
     for k, part in enumerate(parts):
         element.tracks |= {f"{k} {name}": track for name, track in part.tracks.items()}
+        element.words |= {f"{k} {name}": f"has a part that {words}" for name, words in part.words.items()}
         element.clauses += [f"has a part that {clause}" for clause in part.clauses]
 
     def motif(values: Values) -> list[Mark]:

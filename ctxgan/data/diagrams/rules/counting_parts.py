@@ -32,7 +32,7 @@ from ctxgan.data.diagrams.shapes import (
 )
 from ..tracks import fixed, free
 
-# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #2ebbbd34
+# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #efe1a9e8
 def _shape_with_sides(kind: str, n: int, seed: int) -> Shape:
     match kind:
         case "zigzag":
@@ -57,6 +57,8 @@ def sides(element: Element) -> None:
 
     noun = {"irregular": "polygon", "spokes": "burst"}.get(kind, kind)
     element.become(f"a {noun}", motif, "shape", "angle")
+    parts = {"star": "points", "zigzag": "strokes", "spokes": "spokes"}.get(kind, "sides")
+    element.names["count"] = f"{parts} of a {noun}"
     closed = kind not in ("zigzag", "spokes")
     if not closed:
         element.claim("fill")
@@ -84,11 +86,13 @@ def growing_sector(element: Element) -> None:
         return [styled(values, sector(first, extent, 0.55 if kind == "band" else 0))]
 
     element.become("a sector", motif, "shape")
+    parts = {4: "quarters", 6: "sixths", 8: "eighths"}[n]
+    element.names["count"] = f"{parts} of a circle that a sector spans"
     if kind in ("arc", "dial"):
         element.claim("fill")
     element.follow("count", element.tally(1, n - 1 if never_closes else n), "opens or closes")
 
-# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #8ef02908
+# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #89b44acf
 # What is counted: the least and the most in one piece, and the most in a figure.
 TOTALS = {"quarters": (1, 4, 8), "sides": (3, 6, 11), "arrowheads": (1, 2, 6), "regions": (1, 4, 8)}
 
@@ -135,6 +139,7 @@ def total(element: Element) -> None:
         ]
 
     element.become("a set of pieces", motif, "shape", "angle")
+    element.names["count"] = f"{kind} of all pieces together"
     if kind in ("regions", "arrowheads"):
         element.claim("fill")
     element.follow("count", element.tally(least, highest_total), f"changes its total of {kind}")
@@ -180,7 +185,7 @@ def _pile(rng: Random, kind: str, n: int) -> list[Shape]:
     outline = rng.choice([arc(), SQUARE.bodies[0], corners(4), corners(6)])
     return [body(kind, outline * size) for size in sizes]
 
-# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #eb9ede8d
+# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #8761c198
 def piling_lines(element: Element) -> None:
     """More or fewer strokes of a pile."""
     rng = element.rng
@@ -197,12 +202,15 @@ def piling_lines(element: Element) -> None:
         return [Mark(SQUARE, scale=0.9), *lines] if boxed else lines
 
     element.become("a pile of lines", motif, "shape", "fill")
+    element.names["count"] = {"arcs": "arcs", "rings": "nested outlines"}.get(
+        kind, "lines in a box" if boxed else "lines"
+    )
     if shuffled or kind not in ("parallel", "arcs", "path"):
         element.claim("angle")
     element.order = 2 if kind == "parallel" else 0
     element.follow("count", element.tally(1, n), "gains or loses lines")
 
-# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #ba1dcd82
+# %% ../../../../nbs/data/diagrams/rules/05_counting_parts.ipynb #dc18596d
 def rulings(element: Element) -> None:
     """A band of parallel lines, where only their number, and perhaps their direction, matters."""
     rng = element.rng
@@ -215,6 +223,7 @@ def rulings(element: Element) -> None:
         return [Mark(strokes("line", [-2j, 2j]), first + gap * k).moved(0, turn(values["slope"])) for k in range(n)]
 
     element.become("a band of lines", motif, "shape", "fill", "angle", "size")
+    element.names["count"] = "lines"
     element.follow("count", element.tally(1, rng.choice([3, 4, 6, 7])), "changes in number")
     element.add_seed(varies=True)
     element.tracks["slope"] = free(rng, slopes)
@@ -238,6 +247,7 @@ def lattice(element: Element) -> None:
         return marks
 
     element.become("a lattice", motif, "shape", "fill", "angle", "size")
+    element.names |= {"count 0": "upright lines", "count 1": "level lines"}
     if rng.random() < 0.6:
         element.add_seed(varies=True)
     else:

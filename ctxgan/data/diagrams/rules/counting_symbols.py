@@ -17,7 +17,7 @@ from .layouts import slots
 from ..shapes import CIRCLE, SQUARE, arrow, strokes, turn
 from ..tracks import fixed
 
-# %% ../../../../nbs/data/diagrams/rules/04_counting_symbols.ipynb #d7060ff7
+# %% ../../../../nbs/data/diagrams/rules/04_counting_symbols.ipynb #c9c87b81
 def _scatter(rng: Random, n: int, most: int) -> tuple[list[complex], float]:
     """`n` places, each near the centre of another cell of a grid, and a radius at which symbols do not touch."""
     cells, radius = slots("grid", 9 if most < 9 else 16)
@@ -45,6 +45,7 @@ def count(element: Element) -> None:
 
     element.become("a group of symbols", motif)
     if mixed:
+        element.names["count"] = "symbols"
         element.claim("shape")
     pointed = layout != "shaft" and rng.random() < 0.5
     element.order = 1 if pointed else 0
@@ -69,6 +70,7 @@ def transfer(element: Element) -> None:
         return [element.symbol(changed if k < values["count"] else values, at, radius) for k, at in enumerate(order)]
 
     element.fillable = by_fill
+    element.names["count"] = "black symbols" if by_fill else "symbols of the second shape"
     element.become("a group of symbols", motif, "angle", "fill" if by_fill else "shape")
     element.follow("count", element.tally(0, n), f"changes how many {'are black' if by_fill else 'have another shape'}")
 
@@ -104,7 +106,7 @@ def _random_places(rng: Random, n: int, radius: float) -> list[complex]:
         places.append(max(tries, key=clearance))
     return places
 
-# %% ../../../../nbs/data/diagrams/rules/04_counting_symbols.ipynb #7ad1bf0a
+# %% ../../../../nbs/data/diagrams/rules/04_counting_symbols.ipynb #231b85e2
 def crowd(element: Element) -> None:
     """Loose symbols, a chain of symbols, joined blocks or crossing lines."""
     rng = element.rng
@@ -138,13 +140,15 @@ def crowd(element: Element) -> None:
         ]
 
     element.become("a crowd", motif)
+    if kind in ("lines", "blocks"):
+        element.names["count"] = kind
     if most_tilt or kind != "symbols":
         element.claim("angle")
     if kind in ("lines", "blocks"):
         element.claim("shape", "fill")
     element.follow("count", element.tally(rng.choice([0, 1, 1, 1]), most), "changes in number")
 
-# %% ../../../../nbs/data/diagrams/rules/04_counting_symbols.ipynb #a3b940f3
+# %% ../../../../nbs/data/diagrams/rules/04_counting_symbols.ipynb #07b48bfa
 def census(element: Element) -> None:
     """Two kinds of symbol, each with a count of its own, mixed anew in every figure."""
     rng = element.rng
@@ -173,6 +177,7 @@ def census(element: Element) -> None:
     element.fillable = True
     element.become("a mixed crowd", motif, *ALL_BUT_PLACE)
     element.add_seed(varies=True)
+    element.names |= {"count 0": "symbols of one kind", "count 1": "symbols of the other kind"}
     most = {3: (5, 3), 4: (8, 7)}[side]  # of each kind, so that both fit in the grid
     element.follow("count 0", element.tally(rng.randrange(2), most[0]), "changes in the number of one kind")
     if rng.random() < 0.7:

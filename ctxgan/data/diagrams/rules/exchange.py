@@ -16,7 +16,7 @@ from .layouts import rim, slots
 from ..shapes import LATTICE, corners, strokes
 from ..tracks import STEPS, Route, scripted
 
-# %% ../../../../nbs/data/diagrams/rules/06_exchange.ipynb #93bb3d0f
+# %% ../../../../nbs/data/diagrams/rules/06_exchange.ipynb #b2497e8d
 EMPTY = -1  # in a slot without a symbol
 type Slot = tuple[complex, float]  # a centre and a radius
 
@@ -40,6 +40,7 @@ def _fill_slots(element: Element, noun: str, states: list[Route], places: Sequen
         return [element.symbol(values, at, radius, index) for (at, radius), index in filled if index != EMPTY]
 
     element.become(noun, motif, "shape", "angle")
+    element.spots["slots"] = [at for at, _ in places]
     element.follow("slots", scripted(rng, states, edit, ""), words)
 
 

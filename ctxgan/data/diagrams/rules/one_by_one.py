@@ -19,7 +19,7 @@ from .layouts import rim, slots
 from ..shapes import CIRCLE, LATTICE, SQUARE, Shape, arc, body, corners, polygon, strokes, turn
 from ..tracks import STEPS, Route, fixed, scripted
 
-# %% ../../../../nbs/data/diagrams/rules/07_one_by_one.ipynb #2ec49859
+# %% ../../../../nbs/data/diagrams/rules/07_one_by_one.ipynb #775e1210
 def flips(element: Element) -> None:
     """Like symbols, of which the next one or two turn over, turn, are mirrored or turn black."""
     rng = element.rng
@@ -52,7 +52,8 @@ def flips(element: Element) -> None:
             looks[1] = plain._replace(fill="black")
         return [looks[phase].moved(at, 1) for at, phase in zip(places, values["flips"])]
 
-    element.become("a row", motif, "shape", "angle")
+    element.become(f"a {layout} of symbols", motif, "shape", "angle")
+    element.spots["flips"] = places
     if action == "blackens":
         element.claim("fill")
         element.fillable = True
@@ -61,7 +62,7 @@ def flips(element: Element) -> None:
         element.lopsided = action == "mirrors"
     spoilt = iter(rng.sample(range(n), 3))
     track = scripted(rng, states, lambda: flipping([next(spoilt)]), "")
-    element.follow("flips", track, f"{action} its symbols one after another")
+    element.follow("flips", track, f"{action} them one after another")
 
 # %% ../../../../nbs/data/diagrams/rules/07_one_by_one.ipynb #1c03ebf1
 type Flip = tuple[complex, bool]  # a turn, and whether a mirroring comes before it
