@@ -85,7 +85,7 @@ def train(config: Config, data: Any = None) -> Run:
                 write_json(folder / "metrics.json", _cost(run, time.monotonic() - began) | earlier | scores)
     return run
 
-# %% ../nbs/use/00_train.ipynb #80daca73
+# %% ../nbs/use/00_train.ipynb #b35619e6
 def _on_sequences(metrics: Metrics) -> Iterator[str]:
     yield from metrics["notes"]
     yield "{train} sequences for training, {validation} for validation".format(**metrics["sequences"])
@@ -112,6 +112,8 @@ def _on_problems(metrics: Metrics) -> Iterator[str]:
         parts = [in_percent(score)]
         if "cosine" in score:
             parts.append(f"by cosine to its drawing: {score['cosine']['accuracy']:.1%}")
+        if "drawn" in score:
+            parts.append(f"drawn exactly: {score['drawn']['accuracy']:.1%}")
         solver, best = max(score["baselines"].items(), key=lambda item: item[1]["accuracy"])
         parts.append(f"best without learning: {best['accuracy']:.1%} ({solver})")
         yield f"{name}: {'; '.join(parts)}"

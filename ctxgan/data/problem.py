@@ -16,7 +16,7 @@ from PIL import Image
 
 Figures = NDArray[np.uint8]  # (..., height, width)
 
-# %% ../../nbs/data/01_problem.ipynb #e1ceaee6
+# %% ../../nbs/data/01_problem.ipynb #a0bbffbf
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A series, its options and, where it is known, the answer, which counts from 1."""
@@ -27,6 +27,7 @@ class Problem:
     name: str = ""
     rules: tuple[str, ...] = ()
     description: str = ""
+    free: tuple[str, ...] = ()  # of a generated problem: the attributes in which any value is right
 
 # %% ../../nbs/data/01_problem.ipynb #97a98991
 def resize(figures: Figures, size: int) -> Figures:

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['STREAM_LENGTH', 'problems', 'questions', 'write_problems']
 
-# %% ../../nbs/data/04_synthetic.ipynb #03bc14f8
+# %% ../../nbs/data/04_synthetic.ipynb #29445db9
 import csv
-from collections.abc import Iterator
-from itertools import count, islice
+from collections.abc import Iterator, Sequence
+from itertools import count, cycle, islice
 from pathlib import Path
 from random import Random
 
@@ -17,39 +17,53 @@ from PIL import Image
 
 from .diagrams.balance import balance, recipes
 from .diagrams.fairness import is_derivable, is_fair
+from .diagrams.levels import Level, levels
 from .diagrams.options import OPTIONS, distinct, grid, to_problem
-from .diagrams.series import Series
 from .diagrams.shapes import SPLITS
+from .diagrams.stock import STOCK
 from .problem import Figures, Problem
 from ..utils.progress import progress
 
-# %% ../../nbs/data/04_synthetic.ipynb #81c5251f
+# %% ../../nbs/data/04_synthetic.ipynb #95e88e86
 STREAM_LENGTH = 10**9  # more series than any run draws, so that streams never meet
+
+
+def _by_turns[T](streams: Sequence[Iterator[T]], n: int) -> Iterator[T]:
+    """The first `n` items, one from each endless stream in turn."""
+    return (next(stream) for stream in islice(cycle(streams), n))
 
 
 def _series_seeds(stream: int) -> Iterator[int]:
     return count((stream + 1) * STREAM_LENGTH)
 
 
-def _unbalanced(split: str, seed: int, size: int) -> Iterator[Problem]:
+def _unbalanced(level: Level, split: str, seed: int, size: int) -> Iterator[Problem]:
     """Problems whose options are the first distinct cells of their grids, shuffled."""
     for series_seed in _series_seeds(seed):
-        series = Series(series_seed, split)
+        series = level.series(series_seed, split)
         states = grid(series)
         cells = list(islice(distinct(series, states), OPTIONS))
         if len(cells) == OPTIONS and is_fair(series):
             yield to_problem(series, states, Random(series_seed).sample(cells, OPTIONS), size)
 
 
-def _balanced(split: str, seed: int, size: int) -> Iterator[Problem]:
+def _balanced(level: Level, split: str, seed: int, size: int) -> Iterator[Problem]:
     """The shipped set for seed 0, and a freshly balanced one for any other."""
-    chosen = balance(split, next(_series_seeds(seed)), stream=seed) if seed else recipes(split)
+    chosen = balance(split, next(_series_seeds(seed)), stream=seed, level=level) if seed else recipes(split, level)
     for series_seed, cells in chosen:
-        series = Series(series_seed, split)
+        series = level.series(series_seed, split)
         yield to_problem(series, grid(series), cells, size)
 
 
-def problems(n: int, split: str = "train", seed: int = 0, size: int = 128, balanced: bool = True) -> Iterator[Problem]:
+def problems(
+    n: int,
+    split: str = "train",
+    seed: int = 0,
+    size: int = 128,
+    balanced: bool = True,
+    level: str = "open",
+    stock: int = STOCK,
+) -> Iterator[Problem]:
     """The first `n` problems of a split. Each `seed` gives other problems; 0 gives the sets that results report."""
     if split not in SPLITS:
         raise ValueError(f"Unknown split {split!r}. Choose from: {', '.join(SPLITS)}.")
@@ -58,26 +72,30 @@ def problems(n: int, split: str = "train", seed: int = 0, size: int = 128, balan
     if seed < 0:
         raise ValueError(f"The seed must be a whole number from 0, not {seed}.")
     stream = _balanced if balanced and split != "train" else _unbalanced
-    return islice(stream(split, seed, size), n)
+    return _by_turns([stream(each, split, seed, size) for each in levels(level, stock)], n)
 
 
-def questions(n: int, seed: int = 0, size: int = 64) -> Figures:
+def questions(n: int, seed: int = 0, size: int = 64, level: str = "open", stock: int = STOCK) -> Figures:
     """The question figures of training series, (n, 5, size, size): all that the paper's models learn from."""
-    derivable = filter(is_derivable, map(Series, _series_seeds(seed)))
-    chosen = progress(islice(derivable, n), "drawing training problems", total=n)
-    return np.stack([series.question(size) for series in chosen])
+    derivable = [filter(is_derivable, map(each.series, _series_seeds(seed))) for each in levels(level, stock)]
+    figures = np.empty((n, 5, size, size), np.uint8)
+    for index, series in enumerate(progress(_by_turns(derivable, n), "drawing training problems", total=n)):
+        figures[index] = series.question(size)
+    return figures
 
-# %% ../../nbs/data/04_synthetic.ipynb #9b29e1ce
+# %% ../../nbs/data/04_synthetic.ipynb #7142f6d9
 def _write_figures(folder: Path, figures: Figures) -> None:
     folder.mkdir(parents=True)
     for number, figure in enumerate(figures, 1):
         Image.fromarray(figure).save(folder / f"{number}.png", compress_level=3)
 
 
-def write_problems(folder: str | Path, n: int, split: str = "train", seed: int = 0, size: int = 128) -> Path:
+def write_problems(
+    folder: str | Path, n: int, split: str = "train", seed: int = 0, size: int = 128, level: str = "open"
+) -> Path:
     """Write `n` problems as problem folders of PNG files, with `answers.csv`, into a new or empty folder."""
     folder = Path(folder)
-    chosen = problems(n, split, seed, size)  # checks its arguments before anything is written
+    chosen = problems(n, split, seed, size, level=level)  # checks its arguments before anything is written
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ValueError(f"{folder} exists and is not an empty folder. Choose another, so that nothing is overwritten.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FULL_SIZE', 'SMALL_SIZE', 'ProblemSet', 'generated_set', 'ProblemSets']
 
-# %% ../../nbs/evaluation/04_problems.ipynb #41eb40c4
+# %% ../../nbs/evaluation/04_problems.ipynb #c1d363bf
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.diagrams.levels import OPEN, Level, levels
 from ..data.diagrams.shortcuts import solve_without_learning
+from ..data.diagrams.stock import STOCK
 from ..data.problem import Problem, Stack, resize, stack
 from ..data.synthetic import problems
 from .calibration import fit_temperature
@@ -25,7 +27,7 @@ from ..utils.progress import progress
 FULL_SIZE = 128  # pixels across the figures that models are given
 SMALL_SIZE = 64  # and across those that baselines and drawings are measured on
 
-# %% ../../nbs/evaluation/04_problems.ipynb #fa461b52
+# %% ../../nbs/evaluation/04_problems.ipynb #7077ce4f
 class ProblemSet:
     """Problems to score runs on, with what all those runs can share."""
 
@@ -55,12 +57,16 @@ class ProblemSet:
 
 
 @cache
-def generated_set(split: str, n: int, balanced: bool = True) -> ProblemSet:
-    """The first `n` problems of a generated split."""
-    drawn = progress(problems(n, split, balanced=balanced), f"drawing the {split} set", total=n)
-    return ProblemSet(list(drawn))
+def _generated_set(split: str, n: int, balanced: bool, level: Level) -> ProblemSet:
+    drawn = problems(n, split, balanced=balanced, level=level.name, stock=level.stock)
+    return ProblemSet(list(progress(drawn, f"drawing the {level.name} {split} set", total=n)))
 
-# %% ../../nbs/evaluation/04_problems.ipynb #d6aea665
+
+def generated_set(split: str, n: int, balanced: bool = True, level: Level = OPEN) -> ProblemSet:
+    """The first `n` problems of a generated split. They are drawn once."""
+    return _generated_set(split, n, balanced, level)
+
+# %% ../../nbs/evaluation/04_problems.ipynb #512207f2
 @dataclass(frozen=True)
 class ProblemSets:
     """All the sets of a run: so many generated problems of each kind, and the halves of the human study."""
@@ -69,15 +75,18 @@ class ProblemSets:
     validation: int
     unbalanced: int = 0
     real: Mapping[str, Sequence[Problem]] = field(default_factory=dict)
+    level: str = "open"  # that the run trains on
+    stock: int = STOCK
     digest: ClassVar[None] = None  # the training problems follow from the settings, so they cannot change
 
     @cached_property
     def by_name(self) -> dict[str, ProblemSet]:
         """The sets under their names in `metrics.json`. They are drawn when they are first needed."""
-        sets = {
-            "synthetic-test": generated_set("test", self.test),
-            "synthetic-validation": generated_set("validation", self.validation),
-        }
+        sets = {}
+        for level in levels("both", self.stock):
+            sets[f"{level.label}-test"] = generated_set("test", self.test, level=level)
+        for level in levels(self.level, self.stock):
+            sets[f"{level.label}-validation"] = generated_set("validation", self.validation, level=level)
         if self.unbalanced:
             sets["synthetic-unbalanced"] = generated_set("test", self.unbalanced, balanced=False)
         for half, chosen in self.real.items():

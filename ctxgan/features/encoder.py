@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEATURES', 'MOST_GIGABYTES', 'PROJECTION_SERIES', 'Recipe', 'Encoder', 'training_vectors', 'fitted_encoder']
 
-# %% ../../nbs/features/09_encoder.ipynb #c2
+# %% ../../nbs/features/09_encoder.ipynb #0b9bfa3b
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..data.diagrams.stock import STOCK
 from ..data.ink import to_figures
 from ..data.problem import SYMMETRIES, Figures, resize
 from ..data.sequences.store import open_store
@@ -22,14 +23,14 @@ from .autoencoder import Autoencoder
 from .backbones import Finetuned, Pretrained
 from .base import Feature
 from .cnn import Shallow, Siamese
-from .decoder import DRAWN_SIZE, Decoder
+from .decoder import DRAWN_SIZE, Decoder, fit_end_to_end
 from .labels import Labels
-from .pixels import HOG, Raw
+from .pixels import HOG, Raw, Thumbnail
 from .projection import Projection, unit_scale
 from ..utils.progress import progress
 from ..utils.tensors import Tensors, cached, digest
 
-# %% ../../nbs/features/09_encoder.ipynb #c4
+# %% ../../nbs/features/09_encoder.ipynb #24312500
 FEATURES: dict[str, Callable[..., Feature]] = {
     "siamese": Siamese,
     "raw": Raw,
@@ -39,6 +40,7 @@ FEATURES: dict[str, Callable[..., Feature]] = {
     "pretrained": Pretrained,
     "finetuned": Finetuned,
     "shallow": Shallow,
+    "thumbnail": Thumbnail,
 }
 
 
@@ -53,8 +55,11 @@ class Recipe(NamedTuple):
     data_seed: int
     backbone: str | None = None
     store: Path | None = None  # of the user's sequences, in place of generated ones
+    level: str = "open"
+    stock: int = STOCK
+    end_to_end: bool = False
 
-# %% ../../nbs/features/09_encoder.ipynb #c6
+# %% ../../nbs/features/09_encoder.ipynb #6503ab26
 class Encoder(nn.Module):
     """Turns figures into a model's steps, and a predicted step into a figure."""
 
@@ -105,21 +110,25 @@ class Encoder(nn.Module):
     def draw(self, vectors: Tensor) -> Figures:
         """The figures (figures, 64, 64) that vectors (figures, width) stand for."""
         if self.decoder is None:
-            return resize(to_figures(vectors.unflatten(1, (Raw.size, Raw.size))), DRAWN_SIZE)
+            return resize(to_figures(vectors.unflatten(1, (self.feature.size, -1))), DRAWN_SIZE)
         if self.projection:
             vectors = unit_scale(vectors)  # the decoder has seen only this length, and a prediction may be shorter
         batches = vectors.to(self.feature.device).split(256)
         return to_figures(torch.cat([self.decoder(batch).sigmoid() for batch in batches]))
 
-# %% ../../nbs/features/09_encoder.ipynb #c8
+# %% ../../nbs/features/09_encoder.ipynb #91d1bf29
 MOST_GIGABYTES = 4  # of training vectors, which are all kept in memory
 PROJECTION_SERIES = 750  # the middle figures of so many are enough to find the principal axes
 
 
-@lru_cache(maxsize=1)
-def _training_series(problems: int, seed: int, store: Path | None) -> Figures:
+_questions = lru_cache(maxsize=1)(questions)  # several features are often fitted to one set
+
+
+def _training_series(recipe: Recipe) -> Figures:
     """(problems, 5, height, width), from the user's sequences or else generated."""
-    return open_store(store).series(problems, seed) if store else questions(problems, seed, size=128)
+    if recipe.store:
+        return open_store(recipe.store).series(recipe.problems, recipe.data_seed)
+    return _questions(recipe.problems, recipe.data_seed, 128, recipe.level, recipe.stock)
 
 
 def training_vectors(encoder: Encoder) -> Tensor:
@@ -128,8 +137,7 @@ def training_vectors(encoder: Encoder) -> Tensor:
     weights = {name: value for name, value in encoder.state_dict().items() if not name.startswith("decoder")}
 
     def compute() -> Tensors:
-        series = _training_series(recipe.problems, recipe.data_seed, recipe.store)
-        return {"vectors": encoder.vectors(series, symmetries=True)}
+        return {"vectors": encoder.vectors(_training_series(recipe), symmetries=True)}
 
     return cached((recipe, digest(weights)), compute)["vectors"]
 
@@ -145,11 +153,16 @@ def _check_memory(encoder: Encoder) -> None:
 def _fit(encoder: Encoder) -> Tensors:
     """Fit the feature, then its projection, then the decoder. Returns all their weights."""
     recipe = encoder.recipe
-    series = _training_series(recipe.problems, recipe.data_seed, recipe.store)
-    encoder.feature.fit(series, recipe.feature_steps)
+    feature = encoder.feature
+    series = _training_series(recipe)
+    sample = series[:PROJECTION_SERIES, 2]
+    feature.fit(series, recipe.feature_steps)
+    if recipe.end_to_end and feature.tunable and encoder.projection and encoder.decoder:
+        axes = fit_end_to_end(feature, encoder.decoder, series, recipe.decoder_steps)
+        encoder.projection.standardise(feature.embed_symmetries(sample).flatten(0, 1), axes)
+        return encoder.state_dict()
     if encoder.projection:
-        vectors = encoder.feature.embed_symmetries(series[:PROJECTION_SERIES, 2])
-        encoder.projection.fit(vectors.flatten(0, 1))
+        encoder.projection.fit(feature.embed_symmetries(sample).flatten(0, 1))
     if encoder.decoder:
         figures = series.reshape(-1, *series.shape[2:])
         encoder.decoder.fit(training_vectors(encoder).flatten(1, 2), figures, recipe.decoder_steps)

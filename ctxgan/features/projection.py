@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# %% ../../nbs/features/07_projection.ipynb #b9eb157b
+# %% ../../nbs/features/07_projection.ipynb #1ecab619
 OVERSAMPLING = 16  # further components that the randomised PCA looks for, which makes the wanted ones accurate
 NEGLIGIBLE = 1e-4  # of the largest singular value: a component below this is rounding error, and stays zero
 
@@ -39,6 +39,12 @@ class Projection(nn.Module):
         self.mean.copy_(vectors.mean(0))
         # A variance is a singular value squared, up to a factor that `unit_scale` removes.
         self.axes[:, :kept] = (axes / singular_values.sqrt())[:, :kept]
+
+    @torch.no_grad()
+    def standardise(self, vectors: Tensor, axes: Tensor) -> None:
+        """Take learnt `axes` (width, components), scaled to give vectors (figures, width) a variance of 1 on each."""
+        self.mean.copy_(vectors.mean(0))
+        self.axes.copy_(axes / ((vectors @ axes).std(0) + 1e-8))
 
     def forward(self, vectors: Tensor) -> Tensor:
         return unit_scale((vectors - self.mean) @ self.axes)

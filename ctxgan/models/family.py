@@ -5,22 +5,24 @@
 # %% auto #0
 __all__ = ['FINE_TUNING_RATE', 'Family', 'DiagramFamily']
 
-# %% ../../nbs/models/04_family.ipynb #5fcb5cb2
+# %% ../../nbs/models/04_family.ipynb #ecce33e5
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from ..data.diagrams.levels import levels
 from ..data.human_study import human_study
 from ..data.ink import ink
 from ..data.sequences.store import Store
+from ..evaluation.drawings import score_drawings
 from ..evaluation.problems import ProblemSet, ProblemSets
 from ..evaluation.sequences import score_sequences
-from .base import Batch, Model
-from .optimisers import adam
+from .base import Batch, Model, Prediction
 from .settings import Config, DiagramConfig
 from ..reading.sequences import open_sequences
+from ..utils.optimisers import adam
 
 type Metrics = dict[str, Any]
 type Settings = Mapping[str, Any]
@@ -82,14 +84,17 @@ class Family[C: Config, M: Model, D](ABC):
     @abstractmethod
     def evaluate_generated(self, config: C, model: M, data: D) -> Metrics: ...
 
-# %% ../../nbs/models/04_family.ipynb #ad85b392
+# %% ../../nbs/models/04_family.ipynb #07a1db3c
 class DiagramFamily[C: DiagramConfig, M: Model](Family[C, M, ProblemSets]):
     def open_generated(self, config: C, device: torch.device) -> ProblemSets:
         real = human_study(config.human_study) if config.human_study else {}
-        return ProblemSets(config.test_problems, config.validation_problems, config.unbalanced_problems, real)
+        sizes = (config.test_problems, config.validation_problems, config.unbalanced_problems)
+        return ProblemSets(*sizes, real, config.level, config.stock)
 
-    def score_set(self, model: M, problems: ProblemSet) -> Metrics:
-        prediction = model.score(problems.stack.question, problems.stack.options)
+    def predict_set(self, model: M, problems: ProblemSet) -> Prediction:
+        return model.score(problems.stack.question, problems.stack.options)
+
+    def score_set(self, problems: ProblemSet, prediction: Prediction) -> Metrics:
         return problems.mark(prediction.scores) | {
             "cosine": problems.mark(prediction.cosines),
             "generated_ink": ink(prediction.generated).mean().item(),
@@ -100,9 +105,13 @@ class DiagramFamily[C: DiagramConfig, M: Model](Family[C, M, ProblemSets]):
         return {"generated_ink": score["generated_ink"], "true_ink": ink(problems.truth).mean().item()}
 
     def evaluate_generated(self, config: C, model: M, data: ProblemSets) -> Metrics:
-        sets = data.by_name
-        scores = {name: self.score_set(model, each) | {"baselines": each.baselines} for name, each in sets.items()}
-        validation = scores["synthetic-validation"]
+        scores = {}
+        for name, problems in data.by_name.items():
+            prediction = self.predict_set(model, problems)
+            scores[name] = self.score_set(problems, prediction) | {"baselines": problems.baselines}
+            if name.startswith("textbook"):
+                scores[name]["drawn"] = score_drawings(problems, prediction.generated, data.stock)
+        validation = f"{levels(data.level)[-1].label}-validation"
         metrics = {key: scores["synthetic-test"][key] for key in ("accuracy", "low", "high", "n")}
-        metrics["temperature"] = validation["temperature"]
-        return metrics | self.health(model, sets["synthetic-validation"], validation) | {"sets": scores}
+        metrics["temperature"] = scores[validation]["temperature"]
+        return metrics | self.health(model, data.by_name[validation], scores[validation]) | {"sets": scores}

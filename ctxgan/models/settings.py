@@ -6,7 +6,7 @@
 __all__ = ['PRESETS', 'IS_PATH', 'OptionalPath', 'RawPixels', 'Seed', 'AdversarialWeight', 'FORMAT_1_ORDER', 'one_of',
            'generated_task', 'CommonSettings', 'Config', 'DiagramConfig', 'FineTuningConfig']
 
-# %% ../../nbs/models/03_settings.ipynb #b830ccbe
+# %% ../../nbs/models/03_settings.ipynb #994cbfeb
 import hashlib
 from collections.abc import Collection
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from ..data.diagrams.levels import LEVELS, SMALLEST_STOCK
+from ..data.diagrams.stock import STOCK
 from ..data.video.datasets import VIDEOS
 from ..features.base import schedule
 
@@ -123,18 +125,24 @@ class Config(CommonSettings):
         tag = hashlib.sha256(self.fingerprint().encode()).hexdigest()[:8]
         return Path(self.run_dir or f"runs/{self.model}-{self.features}-{self.preset}-{tag}").expanduser()
 
-# %% ../../nbs/models/03_settings.ipynb #5b3064ab
+# %% ../../nbs/models/03_settings.ipynb #28160edf
 class DiagramConfig(Config):
     data: Annotated[str, IS_PATH] = Field("synthetic", min_length=1)
     task: str = "diagrams"
     loss: Annotated[str, one_of(["l1", "l2"], why="on diagrams, ")]
+    level: Annotated[str, one_of(["both", *LEVELS])] = Field(
+        "open", description="the generated problems that it trains on: both, textbook or open"
+    )
+    stock: int = Field(STOCK, ge=SMALLEST_STOCK, le=1000, description="shapes in the textbook level's stock")
     human_study: OptionalPath = Field(None, description="the path of the authors' real problems, or download")
     unbalanced_problems: int = Field(0, ge=0, description="problems scored from a test set that keeps its shortcuts")
 
     @model_validator(mode="after")
-    def _scores_real_problems_only_after_generated_ones(self) -> Self:
+    def _needs_generated_problems(self) -> Self:
         if self.human_study and self.own_data:
             raise ValueError("human_study goes only with synthetic data")
+        if self.own_data and (self.level, self.stock) != ("open", STOCK):
+            raise ValueError("level and stock go only with synthetic data")
         return self
 
     def incidental(self) -> set[str]:

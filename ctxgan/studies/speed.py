@@ -25,9 +25,9 @@ from ..data.video.moving_mnist import bouncing, literal_video
 from ..evaluation.frames import frame_errors
 from ..features.pixels import HOG
 from ..models.gan.models import MODELS, literal_backward
-from ..models.optimisers import adam
 from ..training.step import Step
 from ..utils.machine import hardware, peak_gigabytes, uses_bfloat16
+from ..utils.optimisers import adam
 
 Task = Callable[[], object]
 

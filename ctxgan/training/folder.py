@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'WEIGHTS', 'STATE', 'LATEST_HISTORY', 'read_config', 'claim', 'remember_data', 'remember_start',
            'write_history', 'read_history']
 
-# %% ../../nbs/training/03_folder.ipynb #1743646c
+# %% ../../nbs/training/03_folder.ipynb #7b14299d
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +15,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from ..models.settings import Config
-from .config import checked, run_folder
+from .config import run_folder, saved_config
 from ..utils.machine import provenance
 from ..utils.storage import read_json, write_json, write_whole
 from ..utils.tensors import digest, load_tensors
@@ -25,7 +25,7 @@ WEIGHTS = "weights.safetensors"
 STATE = "state.safetensors"
 LATEST_HISTORY = "history-latest.csv"
 
-# %% ../../nbs/training/03_folder.ipynb #08df3f08
+# %% ../../nbs/training/03_folder.ipynb #5a8ebcfe
 def read_config(folder: Path) -> Config:
     """The settings that a run folder was made with."""
     saved = read_json(folder / "config.json")
@@ -35,7 +35,7 @@ def read_config(folder: Path) -> Config:
         raise ValueError(
             f"{folder} has format {saved['format']}, and this ctxgan reads up to {FORMAT}. Upgrade ctxgan."
         )
-    return checked(**saved["config"], run_dir=folder)
+    return saved_config(saved["config"], run_dir=folder)
 
 # %% ../../nbs/training/03_folder.ipynb #c6
 @contextmanager

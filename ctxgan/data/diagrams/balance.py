@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Recipe', 'VIEWS', 'SHORTCUTS', 'MOST_CELLS', 'RANK_WEIGHTS', 'choices', 'balance', 'recipes', 'ship']
 
-# %% ../../../nbs/data/diagrams/08_balance.ipynb #c33c1b3d
+# %% ../../../nbs/data/diagrams/08_balance.ipynb #aa2e89c3
 import csv
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
-from itertools import chain, combinations, count, islice
+from itertools import chain, combinations, count, cycle, islice
 from pathlib import Path
 from random import Random
 
@@ -17,14 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .fairness import is_fair
+from .levels import OPEN, Level, levels
 from .options import OPTIONS, distinct, grid, to_problem
-from .series import Series
 from .shortcuts import SOLVERS, similarities, solver_scores
 from ..problem import Problem, stack
 
 Recipe = tuple[int, list[int]]  # a seed, and the cells of its grid that are the options
 
-# %% ../../../nbs/data/diagrams/08_balance.ipynb #a14742b4
+# %% ../../../nbs/data/diagrams/08_balance.ipynb #96dbc6b3
 VIEWS = [(64, "cosine"), (64, "euclidean"), (16, "cosine"), (16, "euclidean")]  # a size and a metric
 SHORTCUTS = 1 + len(VIEWS) * len(SOLVERS)  # the amount of ink, and each solver in each view
 MOST_CELLS = 9  # the answer and eight others give 70 choices
@@ -41,9 +41,9 @@ def _shortcut_scores(problem: Problem, subsets: NDArray[np.int64]) -> NDArray[np
     return np.concatenate(scores, axis=1)
 
 
-def choices(seed: int, split: str) -> list[tuple[Recipe, NDArray[np.int64]]]:
+def choices(seed: int, split: str, level: Level = OPEN) -> list[tuple[Recipe, NDArray[np.int64]]]:
     """Each way to give a series four wrong options, with the answer's rank under every shortcut."""
-    series = Series(seed, split)
+    series = level.series(seed, split)
     if not is_fair(series):
         return []
     states = grid(series)
@@ -56,18 +56,21 @@ def choices(seed: int, split: str) -> list[tuple[Recipe, NDArray[np.int64]]]:
     ranks = (scores > scores[..., :1]).sum(-1)  # (subsets, shortcuts): how many options beat the answer
     return [((seed, [cells[k] for k in subset]), rank) for subset, rank in zip(subsets, ranks)]
 
-# %% ../../../nbs/data/diagrams/08_balance.ipynb #686202aa
+# %% ../../../nbs/data/diagrams/08_balance.ipynb #e9683a03
 RANK_WEIGHTS = [4, 1, 1, 1, 1]  # the first rank counts most, since it is a shortcut's accuracy
 
 
-def balance(split: str, first_seed: int = 0, series_per_problem: int = 3, stream: int = 0) -> Iterator[Recipe]:
+def balance(
+    split: str, first_seed: int = 0, series_per_problem: int = 3, stream: int = 0, level: Level = OPEN
+) -> Iterator[Recipe]:
     """An endless balanced set. The answer stands in each place once in every five problems."""
     rng = Random(f"balance {split} {stream}" if stream else f"balance {split}")
-    usable_series = filter(None, (choices(seed, split) for seed in count(first_seed)))
+    seeds_by_stratum = [count(first_seed + remainder, level.strata) for remainder in range(level.strata)]
+    strata = cycle([filter(None, (choices(seed, split, level) for seed in seeds)) for seeds in seeds_by_stratum])
     excess = np.zeros((SHORTCUTS, OPTIONS))  # (shortcuts, ranks)
     while True:
         for place in rng.sample(range(OPTIONS), OPTIONS):
-            candidates = chain.from_iterable(islice(usable_series, series_per_problem))
+            candidates = chain.from_iterable(islice(next(strata), series_per_problem))
             recipes, ranks = zip(*candidates)
             gains = np.eye(OPTIONS)[np.array(ranks)] - 1 / OPTIONS  # (candidates, shortcuts, ranks)
             costs = (np.square(excess + gains) * RANK_WEIGHTS).sum((1, 2))
@@ -77,22 +80,26 @@ def balance(split: str, first_seed: int = 0, series_per_problem: int = 3, stream
             rng.shuffle(wrong)
             yield seed, [*wrong[:place], answer, *wrong[place:]]
 
-# %% ../../../nbs/data/diagrams/08_balance.ipynb #32d525f7
-def _recipe_file(split: str) -> Path:
-    return Path(str(files("ctxgan.data.diagrams") / f"{split}.csv"))
+# %% ../../../nbs/data/diagrams/08_balance.ipynb #4d942663
+def _recipe_file(split: str, level: Level) -> Path:
+    name = split if level == OPEN else f"{level.name}-{split}"
+    return Path(str(files("ctxgan.data.diagrams") / f"{name}.csv"))
 
 
-def recipes(split: str) -> Iterator[Recipe]:
+def recipes(split: str, level: Level = OPEN) -> Iterator[Recipe]:
     """The shipped recipes of the `validation` or `test` split, and after them as many more as are wanted."""
-    with _recipe_file(split).open(newline="") as file:
-        _header, *rows = csv.reader(file)
-    for row in rows:
-        seed, *cells = map(int, row)
-        yield seed, cells
-    yield from balance(split, first_seed=seed + 1)
+    last_seed = -1
+    if level in levels("both"):  # none are shipped for a stock of another size
+        with _recipe_file(split, level).open(newline="") as file:
+            _header, *rows = csv.reader(file)
+        for row in rows:
+            seed, *cells = map(int, row)
+            last_seed = max(last_seed, seed)
+            yield seed, cells
+    yield from balance(split, first_seed=last_seed + 1, level=level)
 
 
-def ship(split: str, chosen: Iterable[Recipe]) -> None:
+def ship(split: str, level: Level, chosen: Iterable[Recipe]) -> None:
     """Replace the shipped recipes of a split."""
     rows = [",".join(map(str, [seed, *cells])) for seed, cells in chosen]
-    _recipe_file(split).write_text("\n".join(["seed,A,B,C,D,E", *rows]) + "\n", newline="")
+    _recipe_file(split, level).write_text("\n".join(["seed,A,B,C,D,E", *rows]) + "\n", newline="")

@@ -306,7 +306,7 @@ def _tell_presence(telling: Telling) -> str:
     figures = f"{'figure' if len(shown) == 1 else 'figures'} {_joined(shown)}" if shown else "no figure so far"
     return f"{telling.subject} shows in {figures}, so it is next {'there' if answer else 'absent'}"
 
-# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #877d0586
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #a7d15408
 MOST_FLIPPED = 2  # at one step
 
 
@@ -355,6 +355,14 @@ def _tell_slots(telling: Telling) -> str:
     return f"{_slot_rule(telling, scale)}, so next come, {order}: {_listed(names)}"
 
 
+def _tell_swap(telling: Telling) -> str:
+    element = telling.element
+    one, other = (_name(element.symbols[_first(element.tracks[name])]) for name in ("shape", "partner"))
+    return (
+        f"{_with_article(one)} and {_with_article(other)} swap places each time, so they next stand{telling.as_before}"
+    )
+
+
 def _tell_flips(telling: Telling) -> str:
     order, _ = _reading(telling.element.spots[telling.attribute])
     states = telling.values
@@ -375,7 +383,7 @@ def _tell_depth(telling: Telling) -> str:
     tops = _listed(top for top, *_ in seen)
     return f"the top of {telling.subject} goes {tops}, so next come, from the top down: {_listed(answer)}"
 
-# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #561ef443
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #33764cc0
 def _tell_any(telling: Telling) -> str:
     words = telling.element.words.get(telling.attribute, f"changes its {telling.attribute}")
     *seen, answer = (index + 1 for index in telling.path)
@@ -387,6 +395,7 @@ def _tell_any(telling: Telling) -> str:
 TELLERS: dict[str, Callable[[Telling], str]] = {
     "count": _tell_count,
     "slots": _tell_slots,
+    "swapped": _tell_swap,
     "flips": _tell_flips,
     "depth": _tell_depth,
     "token": _tell_token,

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['PRINT_SIZE', 'HELD_OUT', 'near_misses', 'printed', 'is_held_out', 'GeneratedExamples']
 
-# %% ../../../nbs/data/diagrams/11_examples.ipynb #aae90c54
+# %% ../../../nbs/data/diagrams/11_examples.ipynb #6b7589cb
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
@@ -14,6 +15,7 @@ import numpy as np
 from PIL import Image
 from torch.utils.data import Dataset
 
+from .levels import OPEN, Level
 from .options import distinct, grid
 from .series import Series, State
 from .syllabus import DEFAULT_LEVEL, TrainingSeries
@@ -35,7 +37,7 @@ def near_misses(series: Series, rng: Random, n: int = 12) -> list[State]:
         states.append(answer | {track: rng.choice(track.wrong[:4]) for track in spoilt})
     return states
 
-# %% ../../../nbs/data/diagrams/11_examples.ipynb #39c565ea
+# %% ../../../nbs/data/diagrams/11_examples.ipynb #bc62708d
 PRINT_SIZE = 128  # figures are drawn and distorted at this size, and then scaled
 
 
@@ -70,9 +72,10 @@ def _cut_out(rng: Random, figures: list[Figures], roughness: float, paper: int) 
     return cut
 
 
-def printed(series: TrainingSeries, options: list[State], rng: Random, size: int) -> Figures:
+def printed(series: Series, options: list[State], rng: Random, size: int) -> Figures:
     """The five question figures and the options, as (figure, row, column). The benchmark's series stay as they are."""
-    roughness = rng.choice([0, 0, 0.3, 1]) if series.genre else 0
+    has_genre = isinstance(series, TrainingSeries) and series.genre
+    roughness = rng.choice([0, 0, 0.3, 1]) if has_genre else 0
     figures = list(series.question(PRINT_SIZE))
     if roughness:
         width = series.style.width + rng.choice([0, 0, 0, -1, 1])
@@ -82,7 +85,7 @@ def printed(series: TrainingSeries, options: list[State], rng: Random, size: int
         figures = _cut_out(rng, figures, roughness, series.style.paper)
     return resize(np.stack(figures), size)
 
-# %% ../../../nbs/data/diagrams/11_examples.ipynb #fa701dd0
+# %% ../../../nbs/data/diagrams/11_examples.ipynb #e9ac56b2
 HELD_OUT = [
     ({"corners", "edges", "ring", "line", "grid"}, {"fill-cycle", "shape-cycle", "stroke-cycle"}),
     ({"rotation", "orbit"}, {"count", "sides", "sector", "piling-lines"}),
@@ -95,18 +98,21 @@ def is_held_out(rules: tuple[str, ...] | list[str]) -> bool:
 
 @dataclass(frozen=True)
 class GeneratedExamples(Dataset):
-    """An endless, seeded dataset from one level of the syllabus."""
+    """An endless, seeded dataset whose open problems come from one level of the syllabus."""
 
     data_seed: int = 0
     syllabus: int = DEFAULT_LEVEL
     size: int = 96
     hold_out: bool = False
+    levels: Sequence[Level] = (OPEN,)  # which take turns
 
     def __getitem__(self, index: int) -> Figures:
         """Five question figures, the answer and four wrong options, as (figure, row, column)."""
         rng = Random(f"exercise {self.data_seed} {index}")  # this text is part of the seed of every released level
+        level = self.levels[index % len(self.levels)]
         while True:
-            series = TrainingSeries(rng.getrandbits(62), self.syllabus)
+            seed = rng.getrandbits(62)
+            series = TrainingSeries(seed, self.syllabus) if level == OPEN else level.series(seed)
             if self.hold_out and is_held_out(series.rules):
                 continue
             states = grid(series) if rng.random() < 0.5 else near_misses(series, rng)

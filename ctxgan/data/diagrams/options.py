@@ -70,7 +70,7 @@ def grid(series: Series, cells: int = 8) -> list[State]:
     answer, *wrong = states
     return [answer, *rng.sample(wrong, len(wrong))]
 
-# %% ../../../nbs/data/diagrams/06_options.ipynb #8206899d
+# %% ../../../nbs/data/diagrams/06_options.ipynb #a0779678
 VISIBLE_INK = 3 * 255  # a difference shows if it is more than three black pixels, in a figure of 64
 
 
@@ -106,6 +106,7 @@ def distinct(series: Series, states: Sequence[State]) -> Iterator[int]:
 def to_problem(series: Series, states: Sequence[State], cells: Sequence[int], size: int) -> Problem:
     """A series as a problem whose options are `cells` of its grid. Cell 0 is the answer."""
     options = np.stack([series.draw(states[cell], size, f"option {cell}") for cell in cells])
+    free = [name for element in series.elements for name, track in element.tracks.items() if track.free]
     return Problem(
         question=series.question(size),
         options=options,
@@ -113,4 +114,5 @@ def to_problem(series: Series, states: Sequence[State], cells: Sequence[int], si
         name=series.key.replace(" ", "-"),
         rules=tuple(series.rules),
         description=series.description,
+        free=tuple(dict.fromkeys(free)),
     )

@@ -18,7 +18,7 @@ from .generators import FEED_FORWARD_WINDOW
 from .models import FeedForward, SequenceModel
 from ...utils.tensors import Tensors, cached, digest
 
-# %% ../../../nbs/models/gan/06_diagrams.ipynb #9dd59c0c
+# %% ../../../nbs/models/gan/06_diagrams.ipynb #3bec719f
 class DiagramModel(Model):
     """The encoder is fitted first and then stays as it is. Only the sequence model is trained."""
 
@@ -63,15 +63,17 @@ class DiagramModel(Model):
     def generate(self, question: Figures) -> Figures:
         return self.draw(self.predict(self.encoder.vectors(question)))
 
-    def score(self, question: Figures, options: Figures) -> Prediction:
+    def score_vectors(self, question: Tensor, options: Tensor) -> Prediction:
         """Predict the next step, draw it, and score each option by its cosine to the prediction."""
-        check_length(question)
-        vectors = self.encoder.vectors(question)
-        step = self.predict(vectors)
-        if not options.size:
-            return Prediction.without_options(self.draw(step))
-        scores = self.cosines(step, vectors, self.encoder.vectors(options)).numpy()
+        step = self.predict(question)
+        scores = self.cosines(step, question, options).numpy()
         return Prediction(scores, scores, self.draw(step))
+
+    def score(self, question: Figures, options: Figures) -> Prediction:
+        check_length(question)
+        if not options.size:
+            return Prediction.without_options(self.generate(question))
+        return self.score_vectors(self.encoder.vectors(question), self.encoder.vectors(options))
 
 # %% ../../../nbs/models/gan/06_diagrams.ipynb #5b27b41a
 def encoded(problems: ProblemSet, encoder: Encoder) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BACKBONE_FEATURES', 'FEED_FORWARD_RATE', 'HEALTH_PROBLEMS', 'AdversarialConfig', 'GANConfig', 'GANFamily']
 
-# %% ../../../nbs/models/gan/07_family.ipynb #faa402ca
+# %% ../../../nbs/models/gan/07_family.ipynb #e58d7824
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Annotated, Any, Self
@@ -18,7 +18,7 @@ from ...data.sequences.store import Store
 from ...evaluation.problems import ProblemSet, ProblemSets
 from ...features.backbones import DEFAULT_BACKBONE
 from ...features.encoder import FEATURES, Encoder, Recipe, fitted_encoder, training_vectors
-from ..base import Batch
+from ..base import Batch, Prediction
 from ..family import DiagramFamily, Metrics, Settings
 from .diagrams import DiagramModel, encoded
 from .losses import NORMS
@@ -28,7 +28,7 @@ from ...utils.distributed import processes, rank, wait
 from ...utils.machine import to_device
 from ...utils.tensors import load_tensors, load_weights, save_tensors, saved_weights
 
-# %% ../../../nbs/models/gan/07_family.ipynb #2ac1f59c
+# %% ../../../nbs/models/gan/07_family.ipynb #17149aa6
 BACKBONE_FEATURES = ("pretrained", "finetuned")
 
 
@@ -53,6 +53,7 @@ class GANConfig(DiagramConfig, AdversarialConfig):
     backbone: OptionalPath = Field(None, description="of pretrained features: timm/NAME, alexnet or OverFeat's file")
     feature_steps: int = Field(ge=2, description="training steps of a learned feature")
     decoder_steps: int = Field(ge=1, description="training steps of the decoder that draws generations")
+    end_to_end: bool = Field(False, description="whether the decoder's loss also trains a small learned feature")
     history: int = Field(4, ge=4, le=5, description="how many of the last question figures a model reads to answer")
 
     @model_validator(mode="after")
@@ -66,9 +67,11 @@ class GANConfig(DiagramConfig, AdversarialConfig):
         """The settings that decide the encoder."""
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
-# %% ../../../nbs/models/gan/07_family.ipynb #edd21af1
+# %% ../../../nbs/models/gan/07_family.ipynb #a375957b
 _PAPER = {
     "loss": "l1",
+    "level": "both",
+    "end_to_end": True,
     "problems": 1500,
     "components": 96,
     "feature_steps": 600,
@@ -103,7 +106,7 @@ _SMOKE = _QUICK | {
 }
 FEED_FORWARD_RATE = 1e-3  # validated for Table 2
 
-# %% ../../../nbs/models/gan/07_family.ipynb #921d4a3a
+# %% ../../../nbs/models/gan/07_family.ipynb #cbd056a6
 HEALTH_PROBLEMS = 200  # enough to show a collapse
 
 
@@ -117,6 +120,8 @@ class GANFamily(DiagramFamily[GANConfig, DiagramModel]):
     def defaults(self, model: str, preset: str, given: Settings) -> dict[str, Any]:
         values: dict[str, Any] = {"hidden": MODELS[model].paper_hidden, "layers": MODELS[model].paper_layers}
         values |= super().defaults(model, preset, given)
+        if given.get("data", "synthetic") != "synthetic":
+            del values["level"]
         if given.get("features") in BACKBONE_FEATURES:
             values["backbone"] = DEFAULT_BACKBONE
         if model == "feedforward":
@@ -155,10 +160,11 @@ class GANFamily(DiagramFamily[GANConfig, DiagramModel]):
 
         return (random_batch() for _ in chain(*rounds))
 
-    def score_set(self, model: DiagramModel, problems: ProblemSet) -> Metrics:
-        question, options = encoded(problems, model.encoder)
-        predicted = model.predict(question)
-        return problems.mark(model.cosines(predicted, question, options).numpy())
+    def predict_set(self, model: DiagramModel, problems: ProblemSet) -> Prediction:
+        return model.score_vectors(*encoded(problems, model.encoder))
+
+    def score_set(self, problems: ProblemSet, prediction: Prediction) -> Metrics:
+        return problems.mark(prediction.scores)  # these are cosines already
 
     def health(self, model: DiagramModel, problems: ProblemSet, score: Metrics) -> Metrics:
         question, options = encoded(problems, model.encoder)

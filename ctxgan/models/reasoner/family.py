@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReasonerConfig', 'ReasonerFamily']
 
-# %% ../../../nbs/models/reasoner/10_family.ipynb #e51a23cf
+# %% ../../../nbs/models/reasoner/10_family.ipynb #253ab803
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -13,18 +13,19 @@ from pydantic import Field, field_validator
 from torch.utils.data import Dataset
 
 from ...data.diagrams.examples import GeneratedExamples
+from ...data.diagrams.levels import levels
 from ...data.diagrams.syllabus import DEFAULT_LEVEL, SYLLABUS
 from ...data.sequences.examples import SequenceExamples
 from ...data.sequences.store import Store
 from ...evaluation.problems import ProblemSets
 from ..base import Batch
 from ..family import DiagramFamily
-from ..optimisers import Muon
 from .batches import batches
 from .encoder import HEADS
 from .model import Reasoner
 from ..settings import AdversarialWeight, DiagramConfig, FineTuningConfig, RawPixels
 from ...utils.machine import loader_workers
+from ...utils.optimisers import Muon
 
 # %% ../../../nbs/models/reasoner/10_family.ipynb #b8c2c2d6
 class ReasonerConfig(DiagramConfig, FineTuningConfig):
@@ -58,7 +59,7 @@ _SMOKE = _PAPER | {
     "symmetries": 1, "test_problems": 20, "validation_problems": 20,
 }  # fmt: skip
 
-# %% ../../../nbs/models/reasoner/10_family.ipynb #8239cf37
+# %% ../../../nbs/models/reasoner/10_family.ipynb #7d576fed
 class ReasonerFamily(DiagramFamily[ReasonerConfig, Reasoner]):
     config = ReasonerConfig
     models = ["reasoner"]
@@ -88,6 +89,7 @@ class ReasonerFamily(DiagramFamily[ReasonerConfig, Reasoner]):
         if isinstance(data, Store):
             examples = SequenceExamples(data, config.data_seed, config.size)
         else:
-            examples = GeneratedExamples(config.data_seed, config.syllabus, config.size, config.hold_out)
+            trained_on = levels(config.level, config.stock)
+            examples = GeneratedExamples(config.data_seed, config.syllabus, config.size, config.hold_out, trained_on)
         workers = loader_workers(model.device)
         return batches(examples, rounds, config.batch_size, share, model.device, workers, config.reuse)

@@ -23,12 +23,12 @@ from ..base import Batch
 from ..family import Family, Metrics, Settings
 from ..gan.family import AdversarialConfig
 from ..gan.losses import NORMS
-from ..optimisers import Muon, adam
 from ..settings import IS_PATH, AdversarialWeight, Config, FineTuningConfig, OptionalPath, RawPixels, one_of
 from .forecaster import Forecaster
 from .gan import VideoGAN
 from .lstms import LSTMS, EncoderDecoderLSTM
 from .reasoner import VideoReasoner
+from ...utils.optimisers import Muon, adam
 from ...utils.tensors import save_tensors
 
 # %% ../../../nbs/models/video/08_families.ipynb #469282ba
