@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['UNBOUNDED', 'READ_BY_OUTLINE', 'SMALLEST_DASHED', 'HANDS', 'COARSE', 'FINE', 'MARKED', 'LEAST_OF_SYMBOL',
-           'LEAST_OF_MOTIF', 'TRACK_FAULTS', 'FAULTS', 'predictions', 'fits_two_rules', 'turns_unseen', 'laps_unseen',
-           'shows_too_seldom', 'confuses_symbols', 'breaks_outlines', 'is_covered', 'changes_invisibly', 'fault',
-           'is_derivable', 'is_fair']
+           'LEAST_OF_MOTIF', 'ROUGH', 'TRACK_FAULTS', 'FAULTS', 'predictions', 'fits_two_rules', 'turns_unseen',
+           'laps_unseen', 'shows_too_seldom', 'confuses_symbols', 'breaks_outlines', 'is_covered', 'changes_invisibly',
+           'feigns_symmetry', 'fault', 'is_derivable', 'is_fair']
 
 # %% ../../../nbs/data/diagrams/13_fairness.ipynb #af46a4dc
 import cmath
@@ -142,7 +142,7 @@ def breaks_outlines(series: Series) -> bool:
     hollow = [mark for mark in marks if mark.fill in ("none", "white")]
     return any(abs(mark.scale) < SMALLEST_DASHED for mark in hollow)
 
-# %% ../../../nbs/data/diagrams/13_fairness.ipynb #68e8d50e
+# %% ../../../nbs/data/diagrams/13_fairness.ipynb #397b7921
 HANDS = [*(f"figure {t}" for t in range(5)), "option 0"]  # of the question and its answer
 COARSE = 64  # pixels across a figure, to tell what is covered
 FINE = 128  # and to tell what has changed
@@ -183,6 +183,11 @@ def is_covered(series: Series) -> bool:
                 continue
             without = _ink(series, layers[:k] + layers[k + 1 :], COARSE)
             shows = dilate(np.abs(whole - without).astype(np.uint8)) > MARKED
+            motifs = [
+                own for other, own in zip(series.elements, layers) if other is not element and not other.is_symbol
+            ]
+            if motifs and not element.is_symbol:
+                shows &= dilate(_ink(series, motifs, COARSE)) <= MARKED
             if not _shows_enough(element, layers[k], shows):
                 return True
     return False
@@ -204,7 +209,22 @@ def changes_invisibly(series: Series) -> bool:
                 return True
     return False
 
-# %% ../../../nbs/data/diagrams/13_fairness.ipynb #65c88824
+# %% ../../../nbs/data/diagrams/13_fairness.ipynb #cca70e08
+ROUGH = 32  # pixels across a figure in which nearly symmetric shapes pass for symmetric
+
+
+def feigns_symmetry(series: Series) -> bool:
+    for element, attribute, track in _ruled(series):
+        if attribute != "angle" or track.end != "wrap":
+            continue
+        lap = len(track.values) * (track.values[1] - track.values[0])
+        values = values_at(element, STEPS[-1]) | {"present": element.shown_on}
+        turned = values | {"angle": values["angle"] + lap}
+        if not look_alike(*(_ink(series, [marks_of(element, each)], ROUGH) for each in (values, turned))):
+            return True
+    return False
+
+# %% ../../../nbs/data/diagrams/13_fairness.ipynb #25a2003b
 type Check = Callable[[Series], bool]
 
 TRACK_FAULTS: dict[str, Check] = {
@@ -215,7 +235,11 @@ TRACK_FAULTS: dict[str, Check] = {
     "mistaken identity": confuses_symbols,
     "broken outline": breaks_outlines,
 }
-FAULTS: dict[str, Check] = TRACK_FAULTS | {"covered": is_covered, "invisible change": changes_invisibly}
+FAULTS: dict[str, Check] = TRACK_FAULTS | {
+    "false symmetry": feigns_symmetry,
+    "covered": is_covered,
+    "invisible change": changes_invisibly,
+}
 
 
 def fault(series: Series) -> str | None:
