@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CLAIMS', 'RIVALS', 'VERDICTS', 'check_claims', 'claims']
 
-# %% ../../nbs/studies/03_claims.ipynb #93f230b2
+# %% ../../nbs/studies/03_claims.ipynb #fa1a4709
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from ..evaluation.quoted import TABLE_2
 from ..evaluation.statistics import bootstrap
-from .study import Study, cell_configs
+from .study import Study, level_of
+from .tables import all_cells
 
 type Cell = tuple[str, str, str]  # model, features, loss
 type Pairs = list[tuple[Cell, Cell]]  # the claimed winner, and the loser
@@ -47,7 +48,7 @@ RIVALS = {
     if features != "siamese"
 }
 
-# %% ../../nbs/studies/03_claims.ipynb #4cc326e9
+# %% ../../nbs/studies/03_claims.ipynb #fca57abb
 VERDICTS = ["fails", "cannot be told", "holds"]  # from the worst
 
 
@@ -77,10 +78,10 @@ def check_claims(marks: Marks) -> pd.DataFrame:
 
 
 def claims(study: Study) -> pd.DataFrame:
-    """The claims on the generated test set, and on each half of the human study."""
-    cells = {cell: cell_configs(study, *cell) for cell in TABLE_2}
+    """The claims on the test set of each level, and on each half of the human study."""
     tables = []
     for name in study.reported:
+        cells = all_cells(study, level_of(name))
         marks = {cell: study.marks(configs, name) for cell, configs in cells.items()}
         tables.append(check_claims(marks).assign(set=name))
     return pd.concat(tables, ignore_index=True).assign(preset=study.preset)

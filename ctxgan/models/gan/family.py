@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BACKBONE_FEATURES', 'FEED_FORWARD_RATE', 'HEALTH_PROBLEMS', 'AdversarialConfig', 'GANConfig', 'GANFamily']
 
-# %% ../../../nbs/models/gan/07_family.ipynb #e58d7824
+# %% ../../../nbs/models/gan/07_family.ipynb #8ab53711
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Annotated, Any, Self
@@ -22,7 +22,7 @@ from ..base import Batch, Prediction
 from ..family import DiagramFamily, Metrics, Settings
 from .diagrams import DiagramModel, encoded
 from .losses import NORMS
-from .models import MODELS
+from .models import MODELS, PAPER_DISCRIMINATOR
 from ..settings import AdversarialWeight, Config, DiagramConfig, OptionalPath, one_of
 from ...utils.distributed import processes, rank, wait
 from ...utils.machine import to_device
@@ -67,16 +67,16 @@ class GANConfig(DiagramConfig, AdversarialConfig):
         """The settings that decide the encoder."""
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
-# %% ../../../nbs/models/gan/07_family.ipynb #a375957b
+# %% ../../../nbs/models/gan/07_family.ipynb #44d79299
 _PAPER = {
     "loss": "l1",
     "level": "both",
     "end_to_end": True,
     "problems": 1500,
-    "components": 96,
-    "feature_steps": 600,
-    "decoder_steps": 2000,
-    "discriminator_hidden": 500,
+    "components": 64,
+    "feature_steps": 400,
+    "decoder_steps": 1000,
+    "discriminator_hidden": PAPER_DISCRIMINATOR,
     "dropout": 0.5,
     "steps": 1000,
     "batch_size": 64,
