@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_data', 'train', 'summary', 'main']
 
-# %% ../nbs/use/00_train.ipynb #b062f0a2
+# %% ../nbs/use/00_train.ipynb #712eef60
 import argparse
 import os
 import time
@@ -22,7 +22,7 @@ from .training.folder import STATE, claim, remember_data, remember_start
 from .training.loop import fit
 from .training.run import Run, earlier_run, start_from
 from .utils.distributed import process_group, processes, rank, wait
-from .utils.machine import hardware, peak_gigabytes, pick_device
+from .utils.machine import hardware, keep_freed_memory, peak_gigabytes, pick_device
 from .utils.storage import read_json, write_json
 
 # %% ../nbs/use/00_train.ipynb #7b56a65e
@@ -54,7 +54,7 @@ def _cost(run: Run, seconds: float) -> Metrics:
         "peak_gigabytes": peak_gigabytes(),
     }
 
-# %% ../nbs/use/00_train.ipynb #60675eb3
+# %% ../nbs/use/00_train.ipynb #71843f61
 def open_data(config: Config) -> Any:
     """What the run of `config` is trained and scored on."""
     return family_of(config).open_data(config, pick_device(config.device))
@@ -63,6 +63,7 @@ def open_data(config: Config) -> Any:
 def train(config: Config, data: Any = None) -> Run:
     """Train or resume the run of `config`, and score it."""
     began = time.monotonic()
+    keep_freed_memory()
     folder = config.folder
     if data is None:
         data = open_data(config)

@@ -20,7 +20,7 @@ from ..training.run import Run
 
 type Data = ProblemSets | GeneratedVideos | Store
 
-# %% ../../nbs/plots/06_report.ipynb #46724910
+# %% ../../nbs/plots/06_report.ipynb #5e7b895b
 def show_examples(data: Data, seed: int) -> Image.Image:
     """Some of the training data."""
     match data:
@@ -30,7 +30,7 @@ def show_examples(data: Data, seed: int) -> Image.Image:
         case Store():
             return sheet(list(data.series(6, seed)))
         case ProblemSets():
-            return contact_sheet(list(problems(6, seed=seed)))
+            return contact_sheet(list(problems(6, seed=seed, level=data.level, stock=data.stock)))
 
 
 def show_outputs(run: Run, data: Data) -> Image.Image:
@@ -41,7 +41,7 @@ def show_outputs(run: Run, data: Data) -> Image.Image:
         case Store():
             return show_predictions(run, data)
         case ProblemSets():
-            return show_generations(run)
+            return show_generations(run, range(8))
 
 
 def show_scores(run: Run, data: Data) -> Figure:

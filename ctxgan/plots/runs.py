@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHANCE', 'panels', 'plot_losses', 'plot_accuracy', 'plot_errors', 'show_generations', 'show_predictions']
 
-# %% ../../nbs/plots/02_runs.ipynb #c2
+# %% ../../nbs/plots/02_runs.ipynb #f19c99cb
 from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
@@ -15,20 +15,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
 
+from ..data.diagrams.levels import levels
 from ..data.sequences.store import Store
-from ..evaluation.problems import FULL_SIZE, generated_set
+from ..evaluation.problems import FULL_SIZE, ProblemSet, generated_set
 from ..evaluation.quoted import TABLE_2
 from ..evaluation.sequences import LONGEST_WINDOW
 from ..models.gan.diagrams import DiagramModel, decoded_truth
 from .sheets import GREEN, RED, sheet
 from ..training.run import Run
 
-# %% ../../nbs/plots/02_runs.ipynb #c4
-def panels(n: int, width: float, height: float, share: bool = False) -> tuple[Figure, list[plt.Axes]]:
+# %% ../../nbs/plots/02_runs.ipynb #2819fe70
+def panels(n: int, width: float, height: float, share_rows: bool = False) -> tuple[Figure, list[plt.Axes]]:
     """A row of axes in the project's style. The figure shows when it is a cell's value, and only then."""
     with sns.axes_style("whitegrid"):
         figure, axes = plt.subplots(
-            1, n, figsize=(width, height), dpi=85, layout="constrained", squeeze=False, sharex=share, sharey=share
+            1, n, figsize=(width, height), dpi=85, layout="constrained", squeeze=False, sharey=share_rows
         )
     plt.close(figure)
     return figure, list(axes[0])
@@ -57,7 +58,7 @@ def plot_losses(run: Run) -> Figure:
         axis.set(title=title, yscale="log" if "gradient" in title else "linear")
     return figure
 
-# %% ../../nbs/plots/02_runs.ipynb #378da695
+# %% ../../nbs/plots/02_runs.ipynb #52124de8
 CHANCE = 1 / 5  # with five options
 
 
@@ -72,14 +73,15 @@ def _bars(axis: plt.Axes, scores: Mapping[str, Mapping[str, float]], measure: st
 def plot_accuracy(run: Run) -> Figure:
     """On each set: the run and the solvers without learning, with 95% intervals, beside chance and the paper."""
     config = run.config
-    sets = {name: score for name, score in run.metrics["sets"].items() if name != "synthetic-validation"}
-    figure, axes = panels(len(sets), 2.5 + 4 * len(sets), 3.6, share=True)
+    left_out = [f"{level.label}-validation" for level in levels("both")]
+    sets = {name: score for name, score in run.metrics["sets"].items() if name not in left_out}
+    figure, axes = panels(len(sets), 2.5 + 4 * len(sets), 3.6, share_rows=True)
     for axis, (name, score) in zip(axes, sets.items()):
         _bars(axis, {**score["baselines"], config.model: score}, "accuracy", config.model)
         axis.axvline(CHANCE, color="black", linestyle=":", label="chance")
         if quoted := TABLE_2.get((config.model, config.features, config.loss)):
             axis.axvline(quoted, color=RED, linestyle="--", label=f"the paper, on its own problems: {quoted:.1%}")
-        axis.set_title(f"{name}: {score['accuracy']:.1%} of {score['n']}")
+        axis.set(title=f"{name}: {score['accuracy']:.1%} of {score['n']}", xlim=(0, 1))
         axis.xaxis.set_major_formatter(PercentFormatter(xmax=1, decimals=0))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure
@@ -92,21 +94,25 @@ def plot_errors(run: Run) -> Figure:
     axis.set_title("mean squared error of the next frame; less is better")
     return figure
 
-# %% ../../nbs/plots/02_runs.ipynb #c5
+# %% ../../nbs/plots/02_runs.ipynb #ad8204a5
 def show_generations(
     run: Run, indices: Sequence[int] = range(10), size: int = 64, beside: Mapping[str, Run] | None = None
 ) -> Image.Image:
-    """Test problems: the series, the truth, the truth as a decoder draws it if the run has one, and the generations."""
-    test = generated_set("test", run.config.test_problems)
-    shown = [index for index in indices if index < len(test.problems)]
-    question = test.stack.question[shown]
-    options = test.stack.options[shown]
-    correct = test.stack.correct[shown]
+    """Test problems of each level: the series, the truth, the truth as a decoder draws it, and the generations."""
+    chosen = []
+    captions = []
+    for level in levels("both", run.config.stock):
+        test = generated_set("test", run.config.test_problems, level=level).problems
+        shown = [test[index] for index in indices if index < len(test)]
+        chosen += shown
+        captions += [f"{level.name}: {problem.description}" for problem in shown]
+    problems = ProblemSet(chosen)
+    question, options, correct = problems.stack
     runs = {run.config.model: run, **beside} if beside else {"generated": run}
 
-    columns = {"truth": options[range(len(shown)), correct]}  # each is (problems, height, width)
+    columns = {"truth": options[range(len(chosen)), correct]}  # each is (problems, height, width)
     if isinstance(run.model, DiagramModel):
-        columns["decoded"] = decoded_truth(test, run.model.encoder)[shown]
+        columns["decoded"] = decoded_truth(problems, run.model.encoder)
     truth_column = question.shape[1]
     first_run_column = truth_column + len(columns)
     borders = {}
@@ -117,7 +123,6 @@ def show_generations(
             borders[row, column] = GREEN if right else RED
 
     rows = [[*series, *rest] for series, *rest in zip(question, *columns.values())]
-    captions = [test.problems[index].description for index in shown]
     headings = {0: "question"} | dict(enumerate(columns, truth_column))
     return sheet(rows, captions, borders, [truth_column, first_run_column], size, headings)
 

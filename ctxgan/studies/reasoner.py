@@ -80,7 +80,7 @@ def scores_by(table: pd.DataFrame, column: str) -> pd.DataFrame:
         rows.append(row | {f"cosine_{key}": by_cosine[key] for key in ("accuracy", "low", "high")})
     return pd.DataFrame(rows)
 
-# %% ../../nbs/studies/07_reasoner.ipynb #c8
+# %% ../../nbs/studies/07_reasoner.ipynb #79877726
 REFERENCE = "all parts, 96 px"
 HELD_OUT = "rule combinations held out"
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -105,6 +105,7 @@ def ablation_configs(study: Study) -> dict[str, Config]:
     shared = SHORT_RUNS[study.preset] | {
         "model": "reasoner",
         "syllabus": 0,
+        "level": "open",
         "symmetries": 1,
         "validation_problems": 5,
         "seed": study.seeds[0],
@@ -114,7 +115,7 @@ def ablation_configs(study: Study) -> dict[str, Config]:
     }
     return {name: study.placed(configure(**shared | change)) for name, change in ABLATIONS.items()}
 
-# %% ../../nbs/studies/07_reasoner.ipynb #6c9db53c
+# %% ../../nbs/studies/07_reasoner.ipynb #d0db5a31
 def _gain(marks: NDArray[np.int64], reference: NDArray[np.int64]) -> dict[str, float]:
     """The paired difference between two runs' marks (problems,), with its interval."""
     gain = bootstrap(marks - reference, "points")
@@ -122,7 +123,7 @@ def _gain(marks: NDArray[np.int64], reference: NDArray[np.int64]) -> dict[str, f
 
 
 def ablations(study: Study) -> pd.DataFrame:
-    """Each short run on the generated test set, and two of them on the held-out combinations."""
+    """Each short run on the open test set, and two of them on the held-out combinations."""
     configs = ablation_configs(study)
     held_out = np.array([is_held_out(problem.rules) for problem in study.sets["synthetic-test"].problems])
     metrics = dict(zip(configs, study.metrics(configs.values())))

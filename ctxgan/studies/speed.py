@@ -64,7 +64,7 @@ def race(name: str, literal: Task, tuned: Task, device: torch.device, repeats: i
     row |= dict(zip(("literal_ms", "tuned_ms"), 1000 * np.median(times, 0)))
     return row | memory | {"repeats": repeats, "seed": 0, "hardware": hardware(device)}
 
-# %% ../../nbs/studies/06_speed.ipynb #c8
+# %% ../../nbs/studies/06_speed.ipynb #82479fe0
 class _Products(TorchDispatchMode):
     """Counts the multiplications in matrix products."""
 
@@ -78,8 +78,8 @@ class _Products(TorchDispatchMode):
 
 def fewer_products(model: str, width: int) -> float:
     """How many times fewer multiplications the tuned step's matrix products take than the literal step's."""
-    built = MODELS[model](width)
-    x = torch.zeros(2, 5, width)
+    built = MODELS[model](width).double()  # a precision in which both use the same library
+    x = torch.zeros(2, 5, width).double()
     with _Products() as literal:
         literal_backward(built, x)
     with _Products() as tuned:
@@ -100,7 +100,8 @@ def race_step(model: str, width: int, device: torch.device, repeats: int, batch:
 
         def literal_step() -> float:
             plain.zero_grad()
-            losses = literal_backward(literal, x)
+            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):  # the shared layers are then stock ones
+                losses = literal_backward(literal, x)
             plain.step()
             return losses["lp"].item()
 

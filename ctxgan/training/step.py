@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Recording', 'Step']
 
-# %% ../../nbs/training/05_step.ipynb #c2
+# %% ../../nbs/training/05_step.ipynb #b2a7e70f
 from typing import NamedTuple
 
 import torch
@@ -14,8 +14,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..models.base import Batch, Losses, Objective, Trainable, differentiate
 from ..utils.distributed import processes
+from ..utils.machine import keep_freed_memory
 
-# %% ../../nbs/training/05_step.ipynb #c4
+# %% ../../nbs/training/05_step.ipynb #39cb7213
 class Recording(NamedTuple):
     """A step as a CUDA graph, with the tensors that it reads and writes."""
 
@@ -28,6 +29,7 @@ class Step:
     """Call it with a batch and a learning rate."""
 
     def __init__(self, model: Trainable, optimiser: torch.optim.Optimizer, bfloat16: bool = False) -> None:
+        keep_freed_memory()
         self.model = model
         self.optimiser = optimiser
         self.device = next(model.parameters()).device

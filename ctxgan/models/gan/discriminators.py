@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Discriminator', 'ContextDiscriminator', 'PlainDiscriminator']
 
-# %% ../../../nbs/models/gan/03_discriminators.ipynb #be214b26
+# %% ../../../nbs/models/gan/03_discriminators.ipynb #2d4ed6ba
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from .generators import perceptron
-from .gru import Dropout, gru_step, scan
+from .gru import Dropout, gru_step, recur
+from .products import linear_on_each
 
-# %% ../../../nbs/models/gan/03_discriminators.ipynb #d6810bcd
+# %% ../../../nbs/models/gan/03_discriminators.ipynb #87b6fd13
 class ContextDiscriminator(nn.Module):
     """D(x_1 ... x_t, c): a one-layer GRU over the context and a candidate."""
 
@@ -32,9 +32,9 @@ class ContextDiscriminator(nn.Module):
 
     def all_logits(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of x[:, t + 1] and of y[:, t] after the context x[:, : t + 1], each as (series, t)."""
-        states, from_state = scan(self.gru, 0, x.transpose(0, 1))  # (step, series, ...)
-        w, _, input_bias, _ = self.gru.all_weights[0]
-        from_generated = F.linear(y.transpose(0, 1), w, input_bias)
+        w, u, input_bias, state_bias = self.gru.all_weights[0]
+        from_real, from_generated = linear_on_each([x.transpose(0, 1), y.transpose(0, 1)], w, input_bias)
+        states, from_state = recur(from_real, u, state_bias)  # (step, series, ...)
         after_generated = gru_step(from_generated, from_state[1:], states[:-1])
         real = self.classifier(states[1:])
         fake = self.classifier(after_generated)

@@ -67,7 +67,7 @@ class GANConfig(DiagramConfig, AdversarialConfig):
         """The settings that decide the encoder."""
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
-# %% ../../../nbs/models/gan/07_family.ipynb #44d79299
+# %% ../../../nbs/models/gan/07_family.ipynb #25640485
 _PAPER = {
     "loss": "l1",
     "level": "both",
@@ -83,15 +83,15 @@ _PAPER = {
     "learning_rate": 4e-3,
 }
 _QUICK = _PAPER | {
-    "problems": 6000,
-    "decoder_steps": 2500,
+    "problems": 9000,
+    "feature_steps": 200,
+    "decoder_steps": 2000,
     "hidden": 320,
     "layers": 1,
     "discriminator_hidden": 128,
     "dropout": 0.0,
-    "steps": 5000,
+    "steps": 7000,
     "learning_rate": 5e-3,
-    "precision": "float32",
 }
 _SMOKE = _QUICK | {
     "problems": 48,

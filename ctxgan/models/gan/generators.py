@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['FEED_FORWARD_WINDOW', 'RecurrentGenerator', 'perceptron', 'FeedForwardGenerator']
 
-# %% ../../../nbs/models/gan/02_generators.ipynb #60653b91
+# %% ../../../nbs/models/gan/02_generators.ipynb #624c418f
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .gru import Dropout, scan
+from .products import Linear
 
-# %% ../../../nbs/models/gan/02_generators.ipynb #fde2dc04
+# %% ../../../nbs/models/gan/02_generators.ipynb #5614ca0e
 class RecurrentGenerator(nn.Module):
     """G. From x (series, step, feature) to y of the same shape, where y[:, t] predicts x[:, t + 1]."""
 
@@ -21,7 +22,7 @@ class RecurrentGenerator(nn.Module):
         between_layers = dropout if layers > 1 else 0.0
         self.gru = nn.GRU(width, hidden, layers, batch_first=True, dropout=between_layers)
         self.dropout = Dropout(dropout)
-        self.read_out = nn.Linear(hidden, width)
+        self.read_out = Linear(hidden, width)
 
     def literal(self, x: Tensor) -> Tensor:
         """The formula, through PyTorch's own GRU and dropout."""
@@ -36,7 +37,7 @@ class RecurrentGenerator(nn.Module):
             states = self.dropout(states)
         return self.read_out(states).transpose(0, 1)
 
-# %% ../../../nbs/models/gan/02_generators.ipynb #9bc18cb6
+# %% ../../../nbs/models/gan/02_generators.ipynb #14d90ae2
 FEED_FORWARD_WINDOW = 4  # figures
 
 
@@ -45,9 +46,9 @@ def perceptron(inputs: int, hidden: int, layers: int, outputs: int, dropout: flo
     network = nn.Sequential()
     width = inputs
     for _ in range(layers):
-        network.extend([nn.Linear(width, hidden), nn.ReLU(), Dropout(dropout)])
+        network.extend([Linear(width, hidden), nn.ReLU(), Dropout(dropout)])
         width = hidden
-    network.append(nn.Linear(hidden, outputs))
+    network.append(Linear(hidden, outputs))
     return network
 
 
