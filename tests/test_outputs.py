@@ -172,6 +172,12 @@ def test_ctrl_c_keeps_the_answers_so_far(capsys):
     solve_all("set", out="out")
     assert pd.read_csv("out/solutions.csv").answer.count() == 3
 
+    with mock.patch.object(batch, "solve", side_effect=[first, KeyboardInterrupt]), pytest.raises(SystemExit):
+        main(["solve", "set", "--out", "out"])
+    assert "solutions-2.csv" in capsys.readouterr().err
+    counts = [pd.read_csv(f"out/{name}.csv").answer.count() for name in ("solutions", "solutions-2")]
+    assert counts == [3, 1], "an interrupted rerun leaves the whole table"
+
 
 def test_a_table_that_a_spreadsheet_holds_loses_no_batch():
     solve_all(puzzle("a.png", 3), out="out")

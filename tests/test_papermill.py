@@ -59,7 +59,12 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
     assert done.returncode == 0, done.stderr[-3000:]
     output = checkout / "runs/reproduce-smoke"
     table = pd.read_csv(output / "results/table2.csv")
-    assert table.groupby(["test_set", "split"]).size().tolist() == [32, 32, 32]
+    assert table.groupby(["test_set", "split"]).size().tolist() == [32, 32, 32, 32]
+    assert dict(zip(table.test_set, table.level)) == {
+        "textbook": "textbook",
+        "synthetic": "open",
+        "human-study": "open",
+    }
     assert set(zip(table.model, table.features, table.loss)) == set(TABLE_2) and table.accuracy.between(0, 1).all()
     assert set(table.dropna(subset="backbone").features) == {"pretrained", "finetuned"}
 
@@ -77,6 +82,7 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
             short = replace(problem, question=problem.question[2:], options=problem.options[:3])
             assert sum(solve(short, path.parent.rename(checkout / "-".join(kind))).probabilities) == pytest.approx(1)
     assert {kind[:2] for kind in solved} == {cell[:2] for cell in TABLE_2} | {
+        *((model, "thumbnail") for model in ("context-rnn-gan", "rnn-gan", "rnn")),
         ("reasoner", "raw"),
         ("lstm", "raw"),
         ("conv-lstm", "raw"),
@@ -88,8 +94,7 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
 
     done = papermill("benchmark", preset="smoke")
     assert done.returncode == 0, done.stderr[-3000:]
-    expected = {*before, checkout / "results/precision.csv"}  # a full run writes that only where there is bfloat16
-    assert {checkout / path.relative_to(output) for path in output.glob("*/*")} == expected
+    assert {checkout / path.relative_to(output) for path in output.glob("*/*")} == set(before)
     assert committed(checkout) == before
 
 
@@ -102,6 +107,8 @@ def test_training_scores_both_halves_and_shows_its_pictures(papermill, checkout,
     metrics = json.loads((folder / "metrics.json").read_text())
     assert [metrics["sets"][f"human-study-{half}"]["n"] for half in ("validation", "test")] == [2, 1]
     assert metrics["low"] <= metrics["accuracy"] <= metrics["high"]
+    assert metrics["accuracy"] == metrics["sets"]["synthetic-test"]["accuracy"]
+    assert metrics["sets"]["textbook-test"]["n"] == metrics["sets"]["textbook-test"]["drawn"]["n"] == 20
     assert (checkout / "out.ipynb").read_text("utf-8").count('"image/png"') == 4
 
     assert papermill("train", features="siamese", preset="smoke").returncode == 0

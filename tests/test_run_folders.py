@@ -79,6 +79,15 @@ def test_a_folder_of_format_1_opens_predicts_and_resumes(tmp_path):
     assert np.allclose(run.model.predict(run.model.encoder.vectors(bars))[0], expected, atol=1e-4)
 
 
+def test_the_command_that_made_a_folder_of_format_1_still_resumes_it(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
+    saved = saved_settings(folder)
+    (folder / "weights.safetensors").unlink()
+    config = configure(**{name: saved[name] for name in ("model", "features", "loss", "preset", "seed", "run_dir")})
+    assert (config.level, config.end_to_end, config.components) == ("open", False, saved["components"])
+    assert train(config).history.step.iloc[-1] == saved["steps"]
+
+
 @pytest.mark.parametrize("name", ["video-reasoner", "video-conv-lstm", "video-context-rnn-gan"])
 @pytest.mark.parametrize("finished", [True, False])
 def test_a_video_run_of_format_1_predicts_as_it_did(tmp_path, name, finished):

@@ -23,10 +23,10 @@ from .statistics import accuracy
 
 type Floats = NDArray[np.float32]
 
-# %% ../../nbs/evaluation/08_drawings.ipynb #3508e561
+# %% ../../nbs/evaluation/08_drawings.ipynb #3826feb1
 def _ink_vectors(figures: Figures) -> Floats:
     """Figures (figures, height, width) as ink (figures, pixels)."""
-    return (255 - resize(figures, SMALL_SIZE)).reshape(len(figures), -1) / np.float32(255)
+    return (255 - resize(figures, SMALL_SIZE)).reshape(len(figures), -1).astype(np.float32) / 255
 
 
 class Parts(NamedTuple):

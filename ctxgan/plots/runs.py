@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['CHANCE', 'panels', 'plot_losses', 'plot_accuracy', 'plot_errors', 'show_generations', 'show_predictions']
 
-# %% ../../nbs/plots/02_runs.ipynb #f19c99cb
+# %% ../../nbs/plots/02_runs.ipynb #fbc81a77
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,6 +22,7 @@ from ..evaluation.problems import FULL_SIZE, ProblemSet, generated_set
 from ..evaluation.quoted import TABLE_2
 from ..evaluation.sequences import LONGEST_WINDOW
 from ..models.gan.diagrams import DiagramModel, decoded_truth
+from ..models.settings import DiagramConfig
 from .sheets import GREEN, RED, sheet
 from ..training.run import Run
 
@@ -94,14 +96,14 @@ def plot_errors(run: Run) -> Figure:
     axis.set_title("mean squared error of the next frame; less is better")
     return figure
 
-# %% ../../nbs/plots/02_runs.ipynb #ad8204a5
+# %% ../../nbs/plots/02_runs.ipynb #4c6cf468
 def show_generations(
     run: Run, indices: Sequence[int] = range(10), size: int = 64, beside: Mapping[str, Run] | None = None
 ) -> Image.Image:
     """Test problems of each level: the series, the truth, the truth as a decoder draws it, and the generations."""
     chosen = []
     captions = []
-    for level in levels("both", run.config.stock):
+    for level in levels("both", cast(DiagramConfig, run.config).stock):
         test = generated_set("test", run.config.test_problems, level=level).problems
         shown = [test[index] for index in indices if index < len(test)]
         chosen += shown

@@ -80,7 +80,7 @@ def scores_by(table: pd.DataFrame, column: str) -> pd.DataFrame:
         rows.append(row | {f"cosine_{key}": by_cosine[key] for key in ("accuracy", "low", "high")})
     return pd.DataFrame(rows)
 
-# %% ../../nbs/studies/07_reasoner.ipynb #79877726
+# %% ../../nbs/studies/07_reasoner.ipynb #6e954aca
 REFERENCE = "all parts, 96 px"
 HELD_OUT = "rule combinations held out"
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -95,7 +95,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 SHORT_RUNS: dict[str, dict[str, Any]] = {  # for each preset of a study
     "paper": {"preset": "quick", "steps": 300},
-    "quick": {"preset": "quick", "steps": 60, "test_problems": 300},
+    "quick": {"preset": "quick", "steps": 60},
     "smoke": {"preset": "smoke", "steps": 1, "size": 32},
 }
 
@@ -107,6 +107,7 @@ def ablation_configs(study: Study) -> dict[str, Config]:
         "syllabus": 0,
         "level": "open",
         "symmetries": 1,
+        "test_problems": study.config().test_problems,
         "validation_problems": 5,
         "seed": study.seeds[0],
         "data_seed": 0,
@@ -115,7 +116,7 @@ def ablation_configs(study: Study) -> dict[str, Config]:
     }
     return {name: study.placed(configure(**shared | change)) for name, change in ABLATIONS.items()}
 
-# %% ../../nbs/studies/07_reasoner.ipynb #d0db5a31
+# %% ../../nbs/studies/07_reasoner.ipynb #9fd52979
 def _gain(marks: NDArray[np.int64], reference: NDArray[np.int64]) -> dict[str, float]:
     """The paired difference between two runs' marks (problems,), with its interval."""
     gain = bootstrap(marks - reference, "points")
@@ -127,7 +128,7 @@ def ablations(study: Study) -> pd.DataFrame:
     configs = ablation_configs(study)
     held_out = np.array([is_held_out(problem.rules) for problem in study.sets["synthetic-test"].problems])
     metrics = dict(zip(configs, study.metrics(configs.values())))
-    marks = dict(zip(configs, study.marks(configs.values())))
+    marks = dict(zip(configs, study.marks(list(configs.values()))))
     rows = []
     for name, config in configs.items():
         budget = config.model_dump(include={"steps", "batch_size", "seed"}) | {"hardware": metrics[name]["hardware"]}

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BUDGETS', 'SHARED', 'Budget', 'level_of', 'StudyFiles', 'train_all', 'Study', 'trial_configs', 'tuning_runs',
-           'tuned_settings', 'cell_configs', 'finished_run', 'study_from', 'chosen_parts']
+           'tuned_settings', 'cell_configs', 'default_config', 'finished_run', 'study_from', 'chosen_parts']
 
 # %% ../../nbs/studies/01_study.ipynb #98a9f19b
 import hashlib
@@ -226,7 +226,7 @@ class Study(StudyFiles):
         """The problems that a run is scored on. Another stock of shapes has its own."""
         return self.sets if getattr(config, "stock", STOCK) == STOCK else open_data(config).by_name
 
-# %% ../../nbs/studies/01_study.ipynb #b8cf0a79
+# %% ../../nbs/studies/01_study.ipynb #e3e6f335
 def trial_configs(study: Study, level: str, model: str) -> list[Config]:
     return [study.config(level, model, **trial) for trial in BUDGETS[study.preset].trials]
 
@@ -248,6 +248,12 @@ def cell_configs(study: Study, level: str, model: str, features: str, loss: str 
     """The configs of one cell, one for each seed, with its model's tuned settings."""
     settings = tuned_settings(study, level, model) | changes
     return [study.config(level, model, features=features, loss=loss, seed=seed, **settings) for seed in study.seeds]
+
+
+def default_config(study: Study, **changes: Any) -> Config:
+    """The config of the run that `train.ipynb` makes by default, among the study's runs."""
+    given = {"seed": study.seeds[0], "data_seed": 0, "device": study.device, "human_study": study.settings.human_study}
+    return study.placed(configure(**given | changes))
 
 
 def finished_run(study: Study, config: Config) -> Run:

@@ -120,7 +120,7 @@ def cost(study: Study) -> pd.DataFrame:
             )
     return pd.DataFrame(rows)
 
-# %% ../../nbs/studies/02_tables.ipynb #2bc48eac
+# %% ../../nbs/studies/02_tables.ipynb #9e8637a3
 DEPARTURES: dict[str, dict[str, Any]] = {
     "as in Table 2": {},
     "features not trained end to end": {"end_to_end": False},
@@ -170,7 +170,8 @@ def departures(study: Study, level: str) -> pd.DataFrame:
 
 def by_stock(study: Study, sizes: Sequence[int], most_problems: int = 300) -> pd.DataFrame:
     """The best cell's first seed on stocks of each size. Each has a test set of its own, which is slow to balance."""
-    scored = {"test_problems": min(most_problems, study.config().test_problems), "validation_problems": 5}
+    test_problems = min(most_problems, study.config().test_problems)
+    scored: dict[str, Any] = {"test_problems": test_problems, "validation_problems": 5}
     cells = {size: cell_configs(study, "textbook", *BEST, stock=size, **scored)[:1] for size in sizes}
     if STOCK in cells:  # Table 2 has this one
         cells[STOCK] = cell_configs(study, "textbook", *BEST)[:1]

@@ -44,7 +44,7 @@ def checked(**given: Any) -> Config:
     except ValidationError as error:
         raise ValueError(_in_words(error)) from None
 
-# %% ../../nbs/training/02_config.ipynb #31c60f6c
+# %% ../../nbs/training/02_config.ipynb #2ca0b4a5
 SHIPPED = {"shipped": "reasoner", "shipped-video": "video"}  # each name, and its folder in the package
 
 
@@ -76,7 +76,7 @@ def _own_defaults(config: Config, saved: Mapping[str, Any]) -> dict[str, Any]:
 
 def saved_config(saved: Mapping[str, Any], **given: Any) -> Config:
     """The config that a run folder records, whatever the presets have become since."""
-    return checked(**_own_defaults(checked(**saved), saved) | saved | given)
+    return checked(**_own_defaults(checked(**saved), saved) | dict(saved) | given)
 
 
 def _earlier_preset(config: Config) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# %% ../../../nbs/models/gan/00_products.ipynb #30c7e044
+# %% ../../../nbs/models/gan/00_products.ipynb #11a89ebc
 _PROCESSOR = torch.cpu.get_capabilities()
 ONEDNN_IS_FASTER = (
     torch.backends.mkldnn.is_available() and "AMD" in _PROCESSOR["cpu_name"] and _PROCESSOR.get("avx512_f", False)
@@ -27,7 +27,7 @@ def rounded(tensor: Tensor) -> Tensor:
 
 def _suits_onednn(x: Tensor) -> bool:
     in_float32 = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return ONEDNN_IS_FASTER and torch.backends.mkldnn.enabled and in_float32
+    return bool(ONEDNN_IS_FASTER and torch.backends.mkldnn.enabled and in_float32)
 
 
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
