@@ -94,7 +94,8 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
 
     done = papermill("benchmark", preset="smoke")
     assert done.returncode == 0, done.stderr[-3000:]
-    assert {checkout / path.relative_to(output) for path in output.glob("*/*")} == set(before)
+    expected = {*before, checkout / "results/precision.csv"}  # a full run writes that only where there is bfloat16
+    assert {checkout / path.relative_to(output) for path in output.glob("*/*")} == expected
     assert committed(checkout) == before
 
 
