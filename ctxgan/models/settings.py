@@ -6,7 +6,7 @@
 __all__ = ['PRESETS', 'IS_PATH', 'OptionalPath', 'RawPixels', 'Seed', 'AdversarialWeight', 'FORMAT_1_ORDER', 'one_of',
            'generated_task', 'CommonSettings', 'Config', 'DiagramConfig', 'FineTuningConfig']
 
-# %% ../../nbs/models/03_settings.ipynb #994cbfeb
+# %% ../../nbs/models/03_settings.ipynb #24449d96
 import hashlib
 from collections.abc import Collection
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ..data.diagrams.levels import LEVELS, SMALLEST_STOCK
-from ..data.diagrams.stock import STOCK
+from ..data.diagrams.stock import LARGEST_STOCK, STOCK
 from ..data.video.datasets import VIDEOS
 from ..features.base import schedule
 
@@ -125,7 +125,7 @@ class Config(CommonSettings):
         tag = hashlib.sha256(self.fingerprint().encode()).hexdigest()[:8]
         return Path(self.run_dir or f"runs/{self.model}-{self.features}-{self.preset}-{tag}").expanduser()
 
-# %% ../../nbs/models/03_settings.ipynb #28160edf
+# %% ../../nbs/models/03_settings.ipynb #b58de0ee
 class DiagramConfig(Config):
     data: Annotated[str, IS_PATH] = Field("synthetic", min_length=1)
     task: str = "diagrams"
@@ -133,7 +133,7 @@ class DiagramConfig(Config):
     level: Annotated[str, one_of(["both", *LEVELS])] = Field(
         "open", description="the generated problems that it trains on: both, textbook or open"
     )
-    stock: int = Field(STOCK, ge=SMALLEST_STOCK, le=1000, description="shapes in the textbook level's stock")
+    stock: int = Field(STOCK, ge=SMALLEST_STOCK, le=LARGEST_STOCK, description="shapes in the textbook level's stock")
     human_study: OptionalPath = Field(None, description="the path of the authors' real problems, or download")
     unbalanced_problems: int = Field(0, ge=0, description="problems scored from a test set that keeps its shortcuts")
 

@@ -49,7 +49,7 @@ def qualities(generated: Figures, truth: Figures) -> dict[str, NDArray[np.float6
     x = 1 - truth / 255
     return {"sharpness": _sharpness(g), "missing": _share_beyond(x, g), "clutter": _share_beyond(g, x)}
 
-# %% ../../nbs/studies/05_generations.ipynb #8deb657b
+# %% ../../nbs/studies/05_generations.ipynb #9ae7d7d1
 PIXEL_LEVEL = Level("textbook", stock=6)
 PIXEL_HIDDEN = 512  # units, of which a study takes its usual share
 LOSSES: dict[str, dict[str, Any]] = {
@@ -85,7 +85,8 @@ def loss_generations(study: Study) -> dict[str, Figures]:
 
 def quality_table(study: Study, figures: Mapping[str, Figures]) -> pd.DataFrame:
     """Each measure of each kind of figure, and its paired difference from the L1 generations."""
-    measured = {name: qualities(each, figures["truth"]) for name, each in figures.items()}
+    has_one_truth = [not problem.free for problem in drawing_test(study, PIXEL_LEVEL).problems]
+    measured = {name: qualities(each[has_one_truth], figures["truth"][has_one_truth]) for name, each in figures.items()}
     rows = []
     for name, measures in measured.items():
         for measure, values in measures.items():

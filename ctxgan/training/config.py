@@ -44,7 +44,7 @@ def checked(**given: Any) -> Config:
     except ValidationError as error:
         raise ValueError(_in_words(error)) from None
 
-# %% ../../nbs/training/02_config.ipynb #2ca0b4a5
+# %% ../../nbs/training/02_config.ipynb #cb66b009
 SHIPPED = {"shipped": "reasoner", "shipped-video": "video"}  # each name, and its folder in the package
 
 
@@ -85,7 +85,7 @@ def _earlier_preset(config: Config) -> dict[str, Any]:
         saved = read_json(config.folder / "config.json")["config"]
         newer = _own_defaults(config, saved)
         if newer and all(saved[name] == getattr(config, name) for name in ("model", "preset")):
-            from_preset = family_of(config).presets[config.preset].keys() - {"loss"}
+            from_preset = {*family_of(config).presets[config.preset], "precision"} - {"loss"}
             return {name: saved[name] for name in from_preset & saved.keys()} | newer
     return {}
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['LEVELS', 'SMALLEST_STOCK', 'OPEN', 'Level', 'levels']
 
-# %% ../../../nbs/data/diagrams/16_levels.ipynb #358e668e
+# %% ../../../nbs/data/diagrams/16_levels.ipynb #03db5739
 from dataclasses import dataclass
 
 from .series import Series
-from .stock import STOCK
+from .stock import LARGEST_STOCK, STOCK
 from .textbook import PLANS, TextbookSeries
 
-# %% ../../../nbs/data/diagrams/16_levels.ipynb #8f87d10c
+# %% ../../../nbs/data/diagrams/16_levels.ipynb #48bb3588
 LEVELS = ("textbook", "open")
 SMALLEST_STOCK = 4  # a pair of shapes, and another for each
 
@@ -27,8 +27,8 @@ class Level:
     def __post_init__(self) -> None:
         if self.name not in LEVELS:
             raise ValueError(f"Unknown level {self.name!r}. Choose from: {', '.join(LEVELS)}.")
-        if self.stock < SMALLEST_STOCK:
-            raise ValueError(f"A stock needs at least {SMALLEST_STOCK} shapes, not {self.stock}.")
+        if not SMALLEST_STOCK <= self.stock <= LARGEST_STOCK:
+            raise ValueError(f"A stock has from {SMALLEST_STOCK} to {LARGEST_STOCK} shapes, not {self.stock}.")
 
     def series(self, seed: int, split: str = "train") -> Series:
         return TextbookSeries(seed, split, self.stock) if self.name == "textbook" else Series(seed, split)

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['ReasonerConfig', 'ReasonerFamily']
 
-# %% ../../../nbs/models/reasoner/10_family.ipynb #253ab803
+# %% ../../../nbs/models/reasoner/10_family.ipynb #1086afe6
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import torch
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 from torch.utils.data import Dataset
 
 from ...data.diagrams.examples import GeneratedExamples
@@ -27,7 +28,7 @@ from ..settings import AdversarialWeight, DiagramConfig, FineTuningConfig, RawPi
 from ...utils.machine import loader_workers
 from ...utils.optimisers import Muon
 
-# %% ../../../nbs/models/reasoner/10_family.ipynb #b8c2c2d6
+# %% ../../../nbs/models/reasoner/10_family.ipynb #7941dbd8
 class ReasonerConfig(DiagramConfig, FineTuningConfig):
     """The settings of a reasoner on diagrams."""
 
@@ -50,6 +51,12 @@ class ReasonerConfig(DiagramConfig, FineTuningConfig):
         if syllabus >= len(SYLLABUS):
             raise ValueError(f"the highest level is {len(SYLLABUS) - 1}")
         return syllabus
+
+    @model_validator(mode="after")
+    def _has_open_problems(self) -> Self:
+        if self.level == "textbook" and (self.hold_out or self.syllabus != DEFAULT_LEVEL):
+            raise ValueError("syllabus and hold_out choose among open problems, so they do not go with level textbook")
+        return self
 
 
 _PAPER = {"loss": "l2", "hidden": 64, "layers": 3, "steps": 10_000, "batch_size": 32, "learning_rate": 4e-3}
