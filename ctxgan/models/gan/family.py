@@ -67,7 +67,7 @@ class GANConfig(DiagramConfig, AdversarialConfig):
         """The settings that decide the encoder."""
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
-# %% ../../../nbs/models/gan/07_family.ipynb #25640485
+# %% ../../../nbs/models/gan/07_family.ipynb #5d101e8e
 _PAPER = {
     "loss": "l1",
     "level": "both",
@@ -83,14 +83,14 @@ _PAPER = {
     "learning_rate": 4e-3,
 }
 _QUICK = _PAPER | {
-    "problems": 9000,
+    "problems": 8000,
     "feature_steps": 200,
-    "decoder_steps": 2000,
+    "decoder_steps": 1800,
     "hidden": 320,
     "layers": 1,
     "discriminator_hidden": 128,
     "dropout": 0.0,
-    "steps": 7000,
+    "steps": 5500,
     "learning_rate": 5e-3,
 }
 _SMOKE = _QUICK | {
