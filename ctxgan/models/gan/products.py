@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# %% ../../../nbs/models/gan/00_products.ipynb #11a89ebc
+# %% ../../../nbs/models/gan/00_products.ipynb #8d1f2646
 _PROCESSOR = torch.cpu.get_capabilities()
 ONEDNN_IS_FASTER = (
     torch.backends.mkldnn.is_available() and "AMD" in _PROCESSOR["cpu_name"] and _PROCESSOR.get("avx512_f", False)
@@ -22,7 +22,8 @@ ONEDNN_IS_FASTER = (
 def rounded(tensor: Tensor) -> Tensor:
     """A tensor in the precision that products use: under autocast bfloat16, and otherwise its own."""
     device = tensor.device.type
-    return tensor.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else tensor
+    under_autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return tensor.to(torch.get_autocast_dtype(device)) if under_autocast else tensor
 
 
 def _suits_onednn(x: Tensor) -> bool:
