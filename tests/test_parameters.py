@@ -174,8 +174,8 @@ def test_every_key_has_its_effect(root, encoding, newline):
     assert video_config.seed == 7
 
     with mock.patch("ctxgan.studies.study.tuned_settings", return_value={}):
-        assert [config.seed for config in cell_configs(paper, "rnn", "hog")] == [7, 8]
-        assert [config.seed for config in cell_configs(smoke, "rnn", "hog")] == [7]
+        assert [config.seed for config in cell_configs(paper, "open", "rnn", "hog")] == [7, 8]
+        assert [config.seed for config in cell_configs(smoke, "open", "rnn", "hog")] == [7]
     assert {config.seed for config in ablation_configs(smoke).values()} == {7}
 
     with (

@@ -23,7 +23,7 @@ from .statistics import accuracy
 
 type Floats = NDArray[np.float32]
 
-# %% ../../nbs/evaluation/08_drawings.ipynb #3826feb1
+# %% ../../nbs/evaluation/08_drawings.ipynb #48a5d06e
 def _ink_vectors(figures: Figures) -> Floats:
     """Figures (figures, height, width) as ink (figures, pixels)."""
     return (255 - resize(figures, SMALL_SIZE)).reshape(len(figures), -1).astype(np.float32) / 255
@@ -70,7 +70,7 @@ def read_drawings(drawings: Figures, stock: int = STOCK) -> pd.DataFrame:
     centre = best_first[~best_first.index.duplicated()].sort_index()
     whole = _together([centre, edges.best(ink)])
     distance = (np.square(ink).sum(axis=1) - whole.gain).clip(lower=0) / whole.ink
-    return whole.drop(columns=["gain", "ink"]).fillna("").assign(distance=distance)
+    return whole.drop(columns=["gain", "ink"]).astype(object).fillna("").assign(distance=distance)
 
 
 def judge_drawings(problems: ProblemSet, drawings: Figures, stock: int = STOCK) -> pd.DataFrame:
