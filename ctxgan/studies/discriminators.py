@@ -29,7 +29,7 @@ type Variant = tuple[str, float]  # a discriminator, and its weight
 type Runs = dict[Variant, list[Config]]  # a config for each seed
 type Values = NDArray[np.float64]  # of one measure: (seeds, problems)
 
-# %% ../../nbs/studies/11_discriminators.ipynb #b28de4ec
+# %% ../../nbs/studies/11_discriminators.ipynb #74844611
 DISCRIMINATORS = {"plain": "rnn-gan", "contextual": "context-rnn-gan"}
 WEIGHTS = (0.05, 0.5, 5)
 ALONE: Variant = ("none", 0)
@@ -45,7 +45,7 @@ def _adversarial_runs(configs_of: Callable[..., list[Config]]) -> Runs:
 
 def siamese_runs(study: Study) -> Runs:
     """All have the Context-RNN-GAN's tuned settings, so that the discriminator is all that differs."""
-    tuned = tuned_settings(study, "textbook", "context-rnn-gan")
+    tuned: dict[str, Any] = tuned_settings(study, "textbook", "context-rnn-gan")
 
     def configs_of(**settings: Any) -> list[Config]:
         return [study.config("textbook", seed=seed, **settings | tuned) for seed in study.seeds]
