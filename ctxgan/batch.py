@@ -23,7 +23,7 @@ from .training.run import Run
 from .utils.outputs import Outputs, outputs_for
 from .utils.progress import progress
 
-# %% ../nbs/use/02_batch.ipynb #c4
+# %% ../nbs/use/02_batch.ipynb #d1416f9b
 TABLE = "solutions.csv"
 PICTURE = "solution.png"
 SHOWN = 8  # solutions that a report keeps
@@ -63,6 +63,7 @@ def _row(solution: Solution) -> dict[str, Any]:
     shares = [round(share, 4) for share in solution.probabilities or []]
     row = {"answer": solution.answer, "probability": max(shares, default=None)}
     row |= {"figures": len(problem.question), "options": len(problem.options)}
+    row["explanation"] = " ".join(solution.explanation) or None
     return row | {f"p{k}": share for k, share in enumerate(shares, 1)}
 
 # %% ../nbs/use/02_batch.ipynb #c2e729d6

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['SHORTEST', 'LONGEST', 'Trainable', 'Objective', 'differentiate', 'check_length', 'half_size', 'cosines', 'Prediction',
-           'Model']
+           'Ring', 'Explanation', 'Verdict', 'Model']
 
-# %% ../../nbs/models/01_base.ipynb #c2
+# %% ../../nbs/models/01_base.ipynb #6603a962
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..data.ink import ink
-from ..data.problem import Figures, resize
+from ..data.problem import Figures, Problem, resize
 
 type Batch = Sequence[Tensor]
 type Losses = dict[str, Tensor]
@@ -89,7 +89,30 @@ class Prediction(NamedTuple):
         nothing = np.zeros((len(generated), 0), np.float32)
         return cls(nothing, nothing, generated)
 
-# %% ../../nbs/models/01_base.ipynb #8bf43e42
+# %% ../../nbs/models/01_base.ipynb #2c5e30c7
+class Ring(NamedTuple):
+    """Round a part. Its place is complex: 0 is the figure's middle, 1 its right edge and 1j its bottom."""
+
+    after_gap: int  # which figure of the series: 0 is the chosen option, and -1 the figure before it
+    place: complex
+    radius: float
+
+
+class Explanation(NamedTuple):
+    sentences: list[str]  # one for each rule that decided the answer
+    topics: list[str]  # what each is about, such as direction or number
+    rings: list[Ring]  # round the parts that they speak of
+    faults: list[str]  # for each option, what it breaks; empty for the chosen one
+
+
+class Verdict(NamedTuple):
+    """What a model makes of one problem."""
+
+    scores: NDArray[np.float32]  # (options,)
+    generated: NDArray[np.uint8]  # (size, size), or in colour (size, size, 3)
+    explanation: Explanation | None = None  # from a model that can explain
+
+# %% ../../nbs/models/01_base.ipynb #ccffe73c
 class Model(Trainable):
     """Reads figures of the shape (series, figures, height, width)."""
 
@@ -117,6 +140,12 @@ class Model(Trainable):
             return Prediction.without_options(drawn)
         scores = cosines(ink(drawn), ink(resize(options, drawn.shape[-1]))).numpy()
         return Prediction(scores, scores, drawn)
+
+    def solve(self, problem: Problem) -> Verdict:
+        if problem.gap not in (None, len(problem.question)):
+            raise ValueError("This model can only find the last figure of a series. Use the shipped one.")
+        scores, _, generated = self.score(problem.question[None], problem.options[None])
+        return Verdict(scores[0], resize(generated[0], problem.question.shape[-1]))
 
     @property
     def network(self) -> Trainable:

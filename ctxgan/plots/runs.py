@@ -26,7 +26,7 @@ from ..models.settings import DiagramConfig
 from .sheets import GREEN, RED, sheet
 from ..training.run import Run
 
-# %% ../../nbs/plots/02_runs.ipynb #2819fe70
+# %% ../../nbs/plots/02_runs.ipynb #f5ff502b
 def panels(n: int, width: float, height: float, share_rows: bool = False) -> tuple[Figure, list[plt.Axes]]:
     """A row of axes in the project's style. The figure shows when it is a cell's value, and only then."""
     with sns.axes_style("whitegrid"):
@@ -41,8 +41,10 @@ def plot_losses(run: Run) -> Figure:
     """The distance to the truth and, for a GAN, its two adversarial losses and the pull of each term."""
     history = run.history.set_index("step")
     # For each panel's title, the label of each column of the history that it shows.
-    curves = {f"{run.config.loss.upper()} distance (eq. 5)": {"lp": "generator"}}
-    if "judge" in history:  # the reasoner's discriminator
+    curves = {}
+    if "lp" in history:
+        curves[f"{run.config.loss.upper()} distance (eq. 5)"] = {"lp": "generator"}
+    if "judge" in history:  # a reasoner's discriminator
         curves["cross-entropy over the options"] = {"judge": "discriminator", "match": "cosine to the drawing"}
         curves["right in training"] = {"accuracy": "discriminator"}
     if "motion" in history:
@@ -56,7 +58,7 @@ def plot_losses(run: Run) -> Figure:
         }
     figure, axes = panels(len(curves), 3.6 * len(curves), 2.8)
     for axis, (title, labels) in zip(axes, curves.items()):
-        sns.lineplot(history[list(labels)].rename(columns=labels), dashes=False, ax=axis, palette="colorblind")
+        sns.lineplot(history.filter(labels).rename(columns=labels), dashes=False, ax=axis, palette="colorblind")
         axis.set(title=title, yscale="log" if "gradient" in title else "linear")
     return figure
 

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..data.problem import Figures, Problem, resize
 
-# %% ../../nbs/plots/01_sheets.ipynb #36627303
+# %% ../../nbs/plots/01_sheets.ipynb #1ec48b76
 GREEN = "#009e73"
 RED = "#d55e00"
 BLUE = "#0072b2"
@@ -45,13 +45,13 @@ def _left_edges(columns: int, pitch: int, gaps: Sequence[int]) -> list[int]:
 
 
 def _paste(page: Image.Image, figure: Figures, left: int, top: int, colour: str | None) -> None:
-    """Put a figure (size, size) on the page, in a thick border of a colour or else a thin grey one."""
+    """Put a figure (size, size), or one in colour of that size, on the page, in a thick or a thin border."""
     border = 3 if colour else 1
     reach = len(figure) + border - 1
     ImageDraw.Draw(page).rectangle((left - border, top - border, left + reach, top + reach), colour or GREY)
     page.paste(Image.fromarray(figure), (left, top))
 
-# %% ../../nbs/plots/01_sheets.ipynb #36b25875
+# %% ../../nbs/plots/01_sheets.ipynb #924fe236
 def sheet(
     rows: Sequence[Sequence[Figures]],
     captions: Sequence[str] = (),
@@ -60,8 +60,13 @@ def sheet(
     size: int = 64,
     headings: Mapping[int, str] | None = None,
     labels: Mapping[tuple[int, int], str] | None = None,
+    notes: Mapping[tuple[int, int], str] | None = None,
+    footer: Sequence[str] = (),
 ) -> Image.Image:
-    """Rows of figures. `borders` and `labels` go by (row, column), and a gap stands before each column in `gaps`."""
+    """Rows of figures, with a gap before each column in `gaps`.
+
+    `borders`, `labels` above a figure and `notes` below one go by (row, column). `footer` has a line for each sentence.
+    """
     borders = borders or {}
     headings = headings or {}
     labels = labels or {}
@@ -76,7 +81,9 @@ def sheet(
     row_tops = list(accumulate((each + pitch for each in text_heights), initial=LABEL_HEIGHT if headings else 0))
     line_widths = [int(font.getlength(line)) + 2 * MARGIN for each in lines for line in each]
     width = max([lefts[-1] + pitch, *line_widths])
-    height = row_tops[-1] + 2
+    footer_lines = [line for sentence in footer for line in wrap(sentence, width // LETTER_WIDTH)]
+    footer_top = row_tops[-1] + (LABEL_HEIGHT if notes else 0)
+    height = footer_top + CAPTION_HEIGHT * len(footer_lines) + (MARGIN if footer else 0) + 2
 
     page = Image.new("RGB", (width, height), "white")
     pen = ImageDraw.Draw(page)
@@ -90,7 +97,11 @@ def sheet(
             colour = borders.get((row, column))
             if label := labels.get((row, column)):
                 pen.text((left, top - LABEL_HEIGHT + 2), label, colour or "black", font)
-            _paste(page, resize(figure, size), left, top, colour)
+            _paste(page, resize(figure, size) if figure.ndim == 2 else figure, left, top, colour)
+    for (row, column), note in (notes or {}).items():
+        pen.text((lefts[column], row_tops[row + 1]), note, "dimgrey", font)
+    for number, line in enumerate(footer_lines):
+        pen.text((MARGIN - 1, footer_top + number * CAPTION_HEIGHT), line, BLUE, font)
     return page.quantize(PALETTE_SIZE, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
 
 # %% ../../nbs/plots/01_sheets.ipynb #eccb817b

@@ -15,7 +15,7 @@ from .frames import SIZE, candidates, cut, mended, walls_of
 from .panels import Group
 from .paper import DARK_PAPER, INK, Box, Page, extent, ink_of, whiten
 
-# %% ../../nbs/reading/10_crops.ipynb #c4
+# %% ../../nbs/reading/10_crops.ipynb #3eb3ecd6
 def _fills(box: Box, page: Page, share: float) -> bool:
     """Whether a box takes more than a share of both the height and the width of a picture."""
     height, width = page.ink.shape
@@ -41,7 +41,7 @@ def _frame(page: Page) -> Box | None:
     return whole if is_straight.sum() >= 2 else None
 
 
-def _cut_at_frames(pages: list[Page], may_be_squares: bool) -> Figures | None:
+def _cut_at_frames(pages: list[Page], may_be_squares: bool) -> Group | None:
     """What is inside the frames, if most pictures have one. If they `may_be_squares` in the figures, it takes more."""
     frames = [_frame(page) for page in pages]
     shares = np.array(  # of the picture that the frame fills: (frames, 2), down and across
@@ -55,7 +55,9 @@ def _cut_at_frames(pages: list[Page], may_be_squares: bool) -> Figures | None:
     have_even_margins = max(height, width) <= 0.9 and abs(height - width) <= 0.12
     if not frames_are_alike or (may_be_squares and have_even_margins):
         return None
-    return np.stack([cut(page, [box or Box(0, 0, *page.ink.shape)])[0] for page, box in zip(pages, frames)])
+    boxes = [box or Box(0, 0, *page.ink.shape) for page, box in zip(pages, frames)]
+    panels = np.stack([cut(page, [box])[0] for page, box in zip(pages, boxes)])
+    return Group(panels, framed=True, windows=[box.grown(-1 - box.long_side // 50) for box in boxes])
 
 # %% ../../nbs/reading/10_crops.ipynb #a3d2e95c
 def _is_tight(page: Page) -> bool:
@@ -100,7 +102,7 @@ def _centred(pictures: Sequence[Figures]) -> Figures:
         panel[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
     return panels
 
-# %% ../../nbs/reading/10_crops.ipynb #c6
+# %% ../../nbs/reading/10_crops.ipynb #a5795705
 def _is_dark(grey: Figures) -> bool:
     """Whether a picture is mostly dark, and so is its rim."""
     near_edges = [2, -3]
@@ -119,13 +121,16 @@ def gather(pictures: Sequence[Figures], framed: bool | None = None) -> Group:
     if all(map(_is_dark, pictures)):
         pictures = [255 - picture for picture in pictures]
     same_size = len({picture.shape for picture in pictures}) == 1
+    whole = [Box(0, 0, *picture.shape) for picture in pictures]
     are_figures_already = framed is None and same_size and pictures[0].shape == (SIZE, SIZE)
     if are_figures_already:
-        return Group(np.stack(pictures), framed=True)
+        return Group(np.stack(pictures), framed=True, windows=whole)
     pages = [_page(picture) for picture in pictures]
     inside_frames = _cut_at_frames(pages, may_be_squares=same_size and not framed)
     if inside_frames is not None:
-        return Group(inside_frames, framed=True)
+        return inside_frames
     if framed is not False and _show_same_area(pages, same_size):
-        return Group(np.stack([resize(_shaved(page.grey), SIZE) for page in pages]), framed=True)
-    return Group(_centred([page.grey for page in pages]), framed=False)
+        return Group(np.stack([resize(_shaved(page.grey), SIZE) for page in pages]), framed=True, windows=whole)
+    side = round(1.1 * max(box.long_side for box in whole))
+    around = [Box(0, 0, side, side).moved((box.height - side) // 2, (box.width - side) // 2) for box in whole]
+    return Group(_centred([page.grey for page in pages]), framed=False, windows=around)

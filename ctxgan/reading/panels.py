@@ -18,7 +18,7 @@ from .frames import SIZE
 from .paper import INK, Box, Mask, around, clumps_of, extent, marks_of
 from .signs import find_labels, is_question_mark
 
-# %% ../../nbs/reading/08_panels.ipynb #c4
+# %% ../../nbs/reading/08_panels.ipynb #0bf80757
 PAPER = 200  # a grey level above this is paper, and pale ink is below it
 
 
@@ -27,6 +27,7 @@ class Group(NamedTuple):
 
     panels: Figures  # (panels, height, width)
     framed: bool  # if so, they are finished figures
+    windows: Sequence[Box] = ()  # if each panel had a picture to itself, roughly where it lay in that
 
 
 def crop(panels: Figures, box: Box) -> Figures:

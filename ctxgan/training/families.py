@@ -5,19 +5,21 @@
 # %% auto #0
 __all__ = ['FAMILIES', 'model_names', 'find_family', 'family_of', 'all_settings', 'path_settings']
 
-# %% ../../nbs/training/01_families.ipynb #0a4f3e60
+# %% ../../nbs/training/01_families.ipynb #5f128071
 from pydantic.fields import FieldInfo
 
 from ..models.family import Family
 from ..models.gan.family import GANFamily
+from ..models.parts.family import PartsFamily
 from ..models.reasoner.family import ReasonerFamily
 from ..models.settings import IS_PATH, CommonSettings, Config
 from ..models.video.families import LSTMFamily, VideoGANFamily, VideoReasonerFamily
 
-# %% ../../nbs/training/01_families.ipynb #2af9e7cd
+# %% ../../nbs/training/01_families.ipynb #f49571c1
 FAMILIES: list[Family] = [
     GANFamily(),
     ReasonerFamily(),
+    PartsFamily(),
     VideoGANFamily(),
     LSTMFamily(),
     VideoReasonerFamily(),

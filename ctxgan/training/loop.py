@@ -97,7 +97,7 @@ def _check_finite(row: dict[str, float], network: nn.Module, folder: Path) -> No
             f"The loss is not finite by step {row['step']}. Lower learning_rate. Any checkpoint in {folder} is kept."
         )
 
-# %% ../../nbs/training/06_loop.ipynb #169b884c
+# %% ../../nbs/training/06_loop.ipynb #4294fd72
 def fit(config: Config, data: Any, start: Run | None = None) -> Run:
     """Train the model of `config` in its claimed folder: from its last checkpoint, from `start`, or from nothing."""
     folder = config.folder
@@ -125,7 +125,7 @@ def fit(config: Config, data: Any, start: Run | None = None) -> Run:
         row = _train_round(config, steps, batches, update)
         _check_finite(row, network, folder)
         history.append(row)
-        bar.set_postfix(lp=f"{row['lp']:.2f}", refresh=False)
+        bar.set_postfix({name: f"{row[name]:.2f}" for name in ("lp", "accuracy") if name in row}, refresh=False)
         if writes and time.monotonic() > save_at:
             began = time.monotonic()
             _save(folder, network, optimiser, history)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'load_run', 'start_from', 'earlier_run']
 
-# %% ../../nbs/training/04_run.ipynb #b57bcbe8
+# %% ../../nbs/training/04_run.ipynb #f36e6e65
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +16,14 @@ import pandas as pd
 from ..data.problem import Figures
 from ..models.base import Model
 from ..models.settings import Config, FineTuningConfig
-from .config import SHIPPED, run_folder
+from .config import SHIPPED, run_folder, starting_point
 from .families import family_of
 from .folder import WEIGHTS, read_config, read_history
 from ..utils.machine import pick_device
 from ..utils.storage import read_json
 from ..utils.tensors import load_tensors, load_weights
 
-# %% ../../nbs/training/04_run.ipynb #f71d27ed
+# %% ../../nbs/training/04_run.ipynb #4e5dbeda
 @dataclass
 class Run:
     """A model, and the settings that it was built with."""
@@ -57,7 +57,7 @@ def load_run(folder: str | Path = "shipped", device: str = "auto") -> Run:
         fault = ValueError if folder.exists() else FileNotFoundError
         raise fault(
             f"{folder} is not a run folder: it has no config.json. "
-            f"Give a folder that training wrote, {' or '.join(SHIPPED)}."
+            f"Give a folder that training wrote, or one of {', '.join(SHIPPED)}."
         )
     config = read_config(folder)
     if not (folder / WEIGHTS).exists():
@@ -70,17 +70,19 @@ def load_run(folder: str | Path = "shipped", device: str = "auto") -> Run:
             raise ValueError(f"{folder / name} does not fit the config.json beside it: it is another run's.") from error
     return Run(config, model.to(pick_device(device)).eval())
 
-# %% ../../nbs/training/04_run.ipynb #ce5943f8
+# %% ../../nbs/training/04_run.ipynb #397dc481
 def start_from(config: Config) -> str | None:
     """The run that this one goes on from, if it has one."""
-    return config.start_from if isinstance(config, FineTuningConfig) else None
+    if isinstance(config, FineTuningConfig) and config.start_from:
+        return str(starting_point(config.start_from, config.model))
+    return None
 
 
 def earlier_run(config: Config) -> Run | None:
     """The same, opened and checked."""
-    if not isinstance(config, FineTuningConfig) or not config.start_from:
+    if not isinstance(config, FineTuningConfig) or not (start := start_from(config)):
         return None
-    earlier = load_run(config.start_from, "cpu")
+    earlier = load_run(start, "cpu")
     for name in ("model", "task", *config.shape):
         theirs = getattr(earlier.config, name)
         ours = getattr(config, name)

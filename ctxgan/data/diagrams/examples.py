@@ -85,7 +85,7 @@ def printed(series: Series, options: list[State], rng: Random, size: int) -> Fig
         figures = _cut_out(rng, figures, roughness, series.style.paper)
     return resize(np.stack(figures), size)
 
-# %% ../../../nbs/data/diagrams/11_examples.ipynb #e9ac56b2
+# %% ../../../nbs/data/diagrams/11_examples.ipynb #6e0fa518
 HELD_OUT = [
     ({"corners", "edges", "ring", "line", "grid"}, {"fill-cycle", "shape-cycle", "stroke-cycle"}),
     ({"rotation", "orbit"}, {"count", "sides", "sector", "piling-lines"}),
@@ -105,6 +105,7 @@ class GeneratedExamples(Dataset):
     size: int = 96
     hold_out: bool = False
     levels: Sequence[Level] = (OPEN,)  # which take turns
+    left_out: frozenset[str] = frozenset()  # rules that never come up
 
     def __getitem__(self, index: int) -> Figures:
         """Five question figures, the answer and four wrong options, as (figure, row, column)."""
@@ -113,7 +114,7 @@ class GeneratedExamples(Dataset):
         while True:
             seed = rng.getrandbits(62)
             series = TrainingSeries(seed, self.syllabus) if level == OPEN else level.series(seed)
-            if self.hold_out and is_held_out(series.rules):
+            if (self.hold_out and is_held_out(series.rules)) or not self.left_out.isdisjoint(series.rules):
                 continue
             states = grid(series) if rng.random() < 0.5 else near_misses(series, rng)
             options = [states[k] for k in islice(distinct(series, states), 5)]
