@@ -16,9 +16,9 @@ from .rules import MOST_ERROR, RULES, wrapped
 from .streams import ATTRIBUTES, OF_FIGURE, Reading, Scene
 from .tracks import WAYS
 
-# %% ../../../nbs/features/parts/06_evidence.ipynb #24073852
-MOST_STREAMS = 416
-OF_QUESTION = 2 * len(RULES) + 7  # numbers that describe a stream in the question
+# %% ../../../nbs/features/parts/06_evidence.ipynb #f4deab15
+MOST_STREAMS = 448  # beyond these, the last tracks' are left out
+OF_QUESTION = 3 * len(RULES) + 7  # numbers that describe a stream in the question
 OF_OPTION = len(RULES) + 4
 # The number of values of each label. The last of each is for none, and an empty row has the last attribute.
 LABELS = (len(ATTRIBUTES) + 1, len(LAYERS) + 1, len(WAYS) + 1)
@@ -74,7 +74,7 @@ def evidence_of(scene: Scene, reading: Reading) -> Evidence:
     steadiness, onward = _progress(scene, reading)
     summary = [_log(_mean(pairs)), _log(np.fmin.reduce(pairs, axis=1)), absent, steadiness, np.log(radius)]
     summary += [cost[:, :known].mean(1), cost[:, :known].max(1)]
-    question = np.column_stack([_log(errors.question), np.minimum(errors.support, 3) / 3, *summary])
+    question = np.column_stack([_log(errors.question), errors.fitting, np.minimum(errors.support, 3) / 3, *summary])
 
     to_question = streams.distances[:, known:]
     nearest = _log(np.fmin.reduce(to_question, axis=2))

@@ -17,7 +17,7 @@ from .layers import Floats
 
 type Window = dict[int, int]  # the coefficient of the value at each time
 
-# %% ../../../nbs/features/parts/04_rules.ipynb #35051f18
+# %% ../../../nbs/features/parts/04_rules.ipynb #6c75efb3
 RULES = (
     "constant",
     "cycle of 2",
@@ -30,6 +30,7 @@ RULES = (
     "growing steps",
     "every other",
     "steps in threes",
+    "sum of two",
 )
 RECURRENCES = {
     "equal steps": (1, -2, 1),
@@ -37,6 +38,7 @@ RECURRENCES = {
     "growing steps": (-1, 3, -3, 1),
     "every other": (1, 0, -2, 0, 1),
     "steps in threes": (1, -1, 0, -1, 1),
+    "sum of two": (-1, -1, 1),
 }
 
 
@@ -75,7 +77,7 @@ def windows_of(length: int, gap: int) -> Windows:
     rule = np.array([RULES.index(name) for name, _ in variants])
     return Windows(coefficients, np.array([number for number, _ in rows]), rule)
 
-# %% ../../../nbs/features/parts/04_rules.ipynb #48be3c75
+# %% ../../../nbs/features/parts/04_rules.ipynb #bee9d560
 MOST_ERROR = 30
 
 
@@ -109,6 +111,7 @@ class Errors(NamedTuple):
 
     question: Floats  # (streams, rules)
     support: Floats  # (streams, rules): the number of those windows
+    fitting: Floats  # (streams, rules): the share of them that fit, which one misread figure does not ruin
     options: Floats  # (streams, options, rules)
     variant: NDArray[np.intp]  # (streams, rules)
 
@@ -126,6 +129,7 @@ def errors_of(values: NDArray, period: Floats, distances: Floats, gap: int) -> E
         return np.where(is_known, some, 0) @ members / np.where(counts > 0, counts, np.nan), counts
 
     question, support = mean(residuals[:, 0], in_variant & ~has_gap)
+    fitting, _ = mean(1 / (1 + residuals[:, 0] ** 2), in_variant & ~has_gap)
     options, _ = mean(residuals, in_variant & has_gap)
     merit = np.nan_to_num(question + 0.3 / np.maximum(support, 1), nan=MOST_ERROR + 1)  # of equals, the better founded
     in_rule = windows.rule == np.arange(len(RULES))[:, None]  # (rules, variants)
@@ -133,6 +137,7 @@ def errors_of(values: NDArray, period: Floats, distances: Floats, gap: int) -> E
     return Errors(
         np.take_along_axis(question, variant, axis=1),
         np.take_along_axis(support, variant, axis=1),
+        np.take_along_axis(fitting, variant, axis=1),
         np.take_along_axis(options, variant[:, None], axis=2),
         variant,
     )

@@ -19,7 +19,7 @@ from .parts import Complex, Parts, Totals, measure, turns
 from .rules import Errors, errors_of, wrapped
 from .tracks import Indices, Tracks, choose_searches, follow, magnitudes
 
-# %% ../../../nbs/features/parts/05_streams.ipynb #24f6fdff
+# %% ../../../nbs/features/parts/05_streams.ipynb #620b17c1
 class Attribute(NamedTuple):
     unit: float
     topic: str
@@ -31,6 +31,8 @@ ATTRIBUTES = {
     "place": Attribute(0.07, "place"),
     "across": Attribute(0.06, "place"),
     "down": Attribute(0.06, "place"),
+    "across, wrapping": Attribute(0.06, "place"),  # as if the row's two ends were joined
+    "down, wrapping": Attribute(0.06, "place"),
     "bearing": Attribute(7, "place"),  # from the middle of the figure
     "lap": Attribute(7, "place"),  # the same, in equal steps along a square
     "heading": Attribute(12, "place"),  # of the move since the figure before
@@ -48,6 +50,7 @@ ATTRIBUTES = {
     "corners": Attribute(0.4, "shape"),
     "shape": Attribute(0.1, "shape"),
     "outline": Attribute(0.2, "shape"),  # the shape with its direction
+    "inherited": Attribute(0.08, "shape"),  # how unlike it is to every part of the figure before
     "fill": Attribute(0.1, "fill"),  # with the texture, or with the colour if there is one
     "pattern": Attribute(0.12, "fill"),
     "stroke": Attribute(0.05, "stroke"),
@@ -56,6 +59,8 @@ ATTRIBUTES = {
     "cost": Attribute(0.35, "presence"),
     # Of a layer.
     "number": Attribute(0.4, "number"),
+    "black": Attribute(0.4, "number"),
+    "all corners": Attribute(0.5, "number"),
     "area": Attribute(0.05, "amount"),  # these two are shares of their mean in the question
     "length": Attribute(0.05, "amount"),
     # Of the figure.
@@ -96,7 +101,7 @@ def _vectors(name: str, vectors: NDArray, known: int) -> Streams:
     streams = _numbers(name, np.full(squares.shape, np.nan), known)
     return streams._replace(distances=(distances / ATTRIBUTES[name].unit).astype(np.float32))
 
-# %% ../../../nbs/features/parts/05_streams.ipynb #8a204b6f
+# %% ../../../nbs/features/parts/05_streams.ipynb #4b7fa237
 LEAST_MOVE = 0.09  # a shorter arrow has no direction
 LEAST_POINT = 0.04
 COLOUR_WEIGHT = 1 / 250  # of a grey level of colour, beside a fill from 0 to 1
@@ -123,12 +128,23 @@ def _succession(place: Complex, came_from: Complex, known: int) -> Floats:
     return np.where(np.isfinite(misses), misses, np.nan)
 
 
+def _wrapping(name: str, along: Floats, known: int) -> Streams:
+    """Places along a row of equally spaced ones, whose first follows its last."""
+    spacings = np.diff(np.sort(along[:, :known]))
+    spacing = np.where(spacings > LEAST_MOVE, spacings, np.inf).min(1)
+    period = np.nansum(spacings, axis=1) + spacing
+    return _numbers(name, np.where(np.isfinite(period)[:, None], along, np.nan), known, period)
+
+
 def _motion_streams(tracks: Tracks, before: Indices, known: int) -> Iterator[Streams]:
     place = tracks.parts.place
     came_from = np.where(before >= 0, place[:, before], np.nan)
     yield _numbers("place", place, known)
     yield _numbers("across", place.real, known)
-    yield _numbers("down", np.where(np.isnan(place), np.nan, place.imag), known)
+    down = np.where(np.isnan(place), np.nan, place.imag)
+    yield _numbers("down", down, known)
+    yield _wrapping("across, wrapping", place.real, known)
+    yield _wrapping("down, wrapping", down, known)
     yield _numbers("bearing", _degrees(place, LEAST_MOVE), known, 360)
     yield _numbers("lap", _lap(place), known, 360)
     yield _numbers("heading", _degrees(place - came_from, LEAST_MOVE), known, 360)
@@ -160,7 +176,7 @@ def _look_streams(tracks: Tracks, reference: int, known: int) -> Iterator[Stream
     yield _numbers("likes", tracks.alike, known)
     yield _numbers("cost", tracks.cost, known)
 
-# %% ../../../nbs/features/parts/05_streams.ipynb #c60eccd7
+# %% ../../../nbs/features/parts/05_streams.ipynb #30a40a4d
 COARSE = 12  # cells across a figure, in the streams that compare pictures
 
 
@@ -178,7 +194,8 @@ def _seen(ink: Ink) -> Seen:
 
 def _figure_streams(seen: Seen, totals: Totals, known: int) -> Iterator[Streams]:
     layers = np.arange(len(LAYERS))
-    yield _numbers("number", totals.number.T, known)._replace(layer=layers)
+    for name, counts in (("number", totals.number), ("black", totals.black), ("all corners", totals.corners)):
+        yield _numbers(name, counts.T, known)._replace(layer=layers)
     for name, least in (("area", 0.004), ("length", 0.2)):
         amounts = getattr(totals, name).T
         usual = np.nan_to_num(amounts[:, :known]).mean(1, keepdims=True) + least
@@ -189,7 +206,7 @@ def _figure_streams(seen: Seen, totals: Totals, known: int) -> Iterator[Streams]
     regions = pictures.reshape(-1, 3, COARSE // 3, 3, COARSE // 3).transpose(1, 3, 0, 2, 4)
     yield _vectors("region", regions.reshape(9, len(pictures), -1), known)
 
-# %% ../../../nbs/features/parts/05_streams.ipynb #882c5208
+# %% ../../../nbs/features/parts/05_streams.ipynb #89eaddd2
 class Reading(NamedTuple):
     """A question with some options."""
 
@@ -220,6 +237,13 @@ class Scene:
     def _measure(self, ink: Ink, before: Indices) -> tuple[Parts, Totals]:
         return measure(ink, self.still, [self.masks[figure] if figure >= 0 else None for figure in before])
 
+    def _inherited(self, tracks: Tracks, before: Indices) -> Streams:
+        earlier = magnitudes(
+            self.parts.shape[before[None], self.searches.layer[:, None]]
+        )  # (tracks, figures, slots, ...)
+        cosines = np.fmax.reduce((earlier @ magnitudes(tracks.parts.shape)[..., None])[..., 0], axis=-1)
+        return _numbers("inherited", np.where(before >= 0, np.sqrt(np.abs(2 - 2 * cosines)), np.nan), self.known)
+
     def read(self, options: Pictures) -> Reading:
         ink = ink_of(options, self.greys)
         preceding = np.full(len(options), self.latest)
@@ -230,11 +254,13 @@ class Scene:
 
         before = np.concatenate([self.before, preceding])
         of_tracks = [*_motion_streams(tracks, before, self.known), *_look_streams(tracks, self.latest, self.known)]
+        of_tracks.append(self._inherited(tracks, before))
         numbers = np.arange(len(self.searches.layer))
         of_tracks = [each._replace(track=numbers, layer=self.searches.layer) for each in of_tracks]
         of_figure = _figure_streams(stacked([self.seen, _seen(ink)]), stacked([self.totals, totals]), self.known)
-        streams = stacked([*of_tracks, *of_figure])
+        streams = stacked([*of_figure, *of_tracks])
 
         times_seen = np.isfinite(np.diagonal(streams.distances, axis1=1, axis2=2)).sum(1)
-        streams = Streams(*(field[times_seen >= 2] for field in streams))
+        by_track = np.argsort(streams.track, kind="stable")  # the surest tracks first
+        streams = Streams(*(field[by_track[times_seen[by_track] >= 2]] for field in streams))
         return Reading(tracks, streams, errors_of(streams.values, streams.period, streams.distances, self.gap))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARGIN', 'SAME_PLACE', 'LEAST_TURN', 'LEAST_GROWTH', 'CUTS', 'Canvas', 'compose']
 
-# %% ../../../nbs/models/parts/05_generator.ipynb #5a87fa48
+# %% ../../../nbs/models/parts/05_generator.ipynb #3907c64f
 import cmath
 import math
 from collections.abc import Iterator, Sequence
@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...features.parts.layers import LAYERS, SIDE, WOBBLE, Mask, Pictures, grown, in_colour, on_white
-from ...features.parts.parts import Parts
+from ...features.parts.parts import BLACK, Parts
 from ...features.parts.streams import OF_FIGURE, Reading, Scene
 from .forecasts import Forecast, change_from, forecasts_of, next_look, next_place
 from .names import part_at
 
-# %% ../../../nbs/models/parts/05_generator.ipynb #e2c4b766
+# %% ../../../nbs/models/parts/05_generator.ipynb #3c07fb12
 MARGIN = 2  # pixels of SIDE round a part that is lifted, for its soft edge
 
 
@@ -85,7 +85,7 @@ class Canvas:
         spots = (part.outline[:, 0] @ [1, 1j] + 0.5 + 0.5j) / (SIDE / 2) - (1 + 1j) - part.place
         reach = np.abs(spots)
         first = cmath.phase(spots[np.where(reach > 0.96 * reach.max(), spots.imag, 9).argmin()])  # the highest corner
-        pen = max(1, round(float(part.stroke) * 7 * self.side / SIDE)) if part.fill < 0.75 else 1
+        pen = max(1, round(float(part.stroke) * 7 * self.side / SIDE)) if part.fill < BLACK else 1
         around = [
             cmath.rect(float(part.radius) - (pen + 2) / self.side, first + math.tau * k / corners)
             for k in range(corners)

@@ -6,13 +6,13 @@
 __all__ = ['POLYGONS', 'HUES', 'LEAST_COLOUR', 'COMPASS', 'part_at', 'fill_name', 'fullness', 'shape_name', 'name_of',
            'direction_name']
 
-# %% ../../../nbs/models/parts/02_names.ipynb #2e2e6b8a
+# %% ../../../nbs/models/parts/02_names.ipynb #63307a46
 import cmath
 import math
 
-from ...features.parts.parts import Parts
+from ...features.parts.parts import BLACK, Parts
 
-# %% ../../../nbs/models/parts/02_names.ipynb #b24ab011
+# %% ../../../nbs/models/parts/02_names.ipynb #9d53d1ef
 POLYGONS = {3: "triangle", 5: "pentagon", 6: "hexagon"}
 HUES = {"red": -27, "orange": -60, "yellow": -90, "green": -153, "cyan": 153, "blue": 100, "purple": 35}  # degrees
 LEAST_COLOUR = 35  # grey levels
@@ -27,7 +27,7 @@ def part_at(parts: Parts, *index: int) -> Parts:
 def fill_name(part: Parts) -> str:
     if abs(part.colour) > LEAST_COLOUR:
         return min(HUES, key=lambda name: abs(part.colour - cmath.rect(1, math.radians(HUES[name]))))
-    if part.fill > 0.75:
+    if part.fill > BLACK:
         return "black"
     if part.fill < 0.14:
         return "white"
