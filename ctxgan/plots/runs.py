@@ -62,7 +62,7 @@ def plot_losses(run: Run) -> Figure:
         axis.set(title=title, yscale="log" if "gradient" in title else "linear")
     return figure
 
-# %% ../../nbs/plots/02_runs.ipynb #52124de8
+# %% ../../nbs/plots/02_runs.ipynb #7daf98fe
 CHANCE = 1 / 5  # with five options
 
 
@@ -77,7 +77,7 @@ def _bars(axis: plt.Axes, scores: Mapping[str, Mapping[str, float]], measure: st
 def plot_accuracy(run: Run) -> Figure:
     """On each set: the run and the solvers without learning, with 95% intervals, beside chance and the paper."""
     config = run.config
-    left_out = [f"{level.label}-validation" for level in levels("both")]
+    left_out = ["restyled-validation", *(f"{level.label}-validation" for level in levels("both"))]
     sets = {name: score for name, score in run.metrics["sets"].items() if name not in left_out}
     figure, axes = panels(len(sets), 2.5 + 4 * len(sets), 3.6, share_rows=True)
     for axis, (name, score) in zip(axes, sets.items()):

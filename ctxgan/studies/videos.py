@@ -102,7 +102,7 @@ def video_table(runs: Mapping[str, Run], with_baselines: bool = True) -> pd.Data
                     rows.append(row | {"parameters": 0})
     return pd.DataFrame(rows).sort_values("protocol", ascending=False, kind="stable")
 
-# %% ../../nbs/studies/08_videos.ipynb #bff22849
+# %% ../../nbs/studies/08_videos.ipynb #c7245dff
 KINDS = ("moving-mnist", "moving-mnist-3", "moving-shapes")
 
 
@@ -118,13 +118,13 @@ def curves(runs: Mapping[str, Run], points: int = 20) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def across_kinds(runs: Mapping[str, Run], like: Config, n: int) -> pd.DataFrame:
-    """Each run and the baselines on `n` test videos of each kind, with the digits and the device of `like`."""
+def across_kinds(study: Study, runs: Mapping[str, Run], n: int) -> pd.DataFrame:
+    """Each run and the baselines on `n` test videos of each kind."""
     forecasts = {label: cast(Forecaster, run.model).forecast for label, run in runs.items()}
     costs = {label: run.metrics["budget"] | {"hardware": run.metrics["hardware"]} for label, run in runs.items()}
     rows = []
     for kind in KINDS:
-        videos = open_data(like.model_copy(update={"data": kind}))
+        videos = open_data(_config(study, n, data=kind))
         predictors = forecasts | baselines(videos)
         for protocol, scores in score_videos(predictors, videos, n).items():
             for label in predictors:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PIXEL_SYMMETRIES', 'PartsConfig', 'PartsFamily']
 
-# %% ../../../nbs/models/parts/07_family.ipynb #bdffbcc4
+# %% ../../../nbs/models/parts/07_family.ipynb #ecf3324a
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from itertools import chain
@@ -16,11 +16,12 @@ import torch
 from pydantic import Field
 
 from ...data.sequences.store import Store
-from ...evaluation.problems import ProblemSets
+from ...evaluation.problems import ProblemSet, ProblemSets, generated_set
+from ...evaluation.styles import restyled
 from ...features.parts.evidence import Evidence
 from ...features.parts.examples import CHUNK, PartsExamples, training_evidence
 from ..base import Batch
-from ..family import DiagramFamily, Settings
+from ..family import DiagramFamily, Metrics, Settings
 from .discriminator import StreamDiscriminator
 from .model import PartsReasoner
 from ..reasoner.model import Reasoner
@@ -29,7 +30,7 @@ from ...utils.distributed import rank, wait
 from ...utils.optimisers import Muon
 from ...utils.tensors import load_tensors, load_weights, save_tensors
 
-# %% ../../../nbs/models/parts/07_family.ipynb #1a8cd160
+# %% ../../../nbs/models/parts/07_family.ipynb #865acdeb
 class PartsConfig(DiagramConfig, FineTuningConfig):
     """The settings of the reasoner over parts."""
 
@@ -40,11 +41,11 @@ class PartsConfig(DiagramConfig, FineTuningConfig):
     hidden: int = Field(ge=2)
     problems: int = Field(ge=2, le=100_000, description="training problems")
     hold_out: bool = Field(False, description="whether some kinds of rule are kept out of its training")
-    pixel_weight: float = Field(0.5, ge=0, description="of the pixel reasoner's score, beside 1 for that of the parts")
+    pixel_weight: float = Field(0.7, ge=0, description="of the pixel reasoner's score, beside 1 for that of the parts")
 
 
-_PAPER = {"hidden": 64, "layers": 2, "problems": 30_000, "steps": 8000, "batch_size": 32, "learning_rate": 0.01}
-_QUICK = _PAPER | {"problems": 3000, "steps": 700, "test_problems": 500, "validation_problems": 200}
+_PAPER = {"hidden": 64, "layers": 2, "problems": 24_000, "steps": 7000, "batch_size": 32, "learning_rate": 0.02}
+_QUICK = _PAPER | {"problems": 2000, "steps": 500, "test_problems": 300, "validation_problems": 100}
 _SMOKE = _PAPER | {
     "hidden": 8, "layers": 1, "problems": 8, "steps": 6, "batch_size": 4, "test_problems": 5, "validation_problems": 5,
 }  # fmt: skip
@@ -75,7 +76,15 @@ class PartsFamily(DiagramFamily[PartsConfig, PartsReasoner]):
         load_weights(model.pixels.eval(), load_tensors(path))
 
     def optimiser(self, config: PartsConfig, model: PartsReasoner) -> torch.optim.Optimizer:
-        return Muon(model.network)
+        return Muon(model.network, decay=0.1)
+
+    def evaluate_generated(self, config: PartsConfig, model: PartsReasoner, data: ProblemSets) -> Metrics:
+        """The temperature is fitted on styles that neither reasoner has met, as a user's puzzles will be."""
+        metrics = super().evaluate_generated(config, model, data)
+        unfamiliar = ProblemSet(restyled(generated_set("validation", data.validation).problems))
+        score = self.score_set(unfamiliar, self.predict_set(model, unfamiliar)) | {"baselines": unfamiliar.baselines}
+        metrics["sets"]["restyled-validation"] = score
+        return metrics | {"temperature": score["temperature"]}
 
     def batches(
         self,

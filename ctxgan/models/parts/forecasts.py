@@ -6,7 +6,7 @@
 __all__ = ['HANDICAPS', 'BY_RULE', 'NOISE', 'WORST_FIT', 'LOOKS', 'Forecast', 'forecasts_of', 'next_place', 'next_look',
            'change_from']
 
-# %% ../../../nbs/models/parts/04_forecasts.ipynb #de1602c7
+# %% ../../../nbs/models/parts/04_forecasts.ipynb #0ca1daf9
 import cmath
 import math
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...features.parts.layers import Floats
+from ...features.parts.parts import Complex
 from ...features.parts.rules import RULES, window_at_gap, wrapped
 from ...features.parts.streams import ATTRIBUTES, Reading, Scene
 
@@ -54,51 +55,56 @@ def forecasts_of(scene: Scene, reading: Reading, track: int) -> dict[str, Foreca
             forecasts[name] = Forecast(stream, RULES[rule], float(misfits[rule]), weights, value)
     return forecasts
 
-# %% ../../../nbs/models/parts/04_forecasts.ipynb #407e17a3
+# %% ../../../nbs/models/parts/04_forecasts.ipynb #f50c994e
 def _on_square(lap: float, reach: float) -> complex:
     """The point with this `lap` on the square whose sides lie at `reach` from the middle."""
     quarter = round(lap / 90)
     return reach * complex(1, (lap - 90 * quarter) / 45) * 1j**quarter
 
 
-def next_place(forecasts: dict[str, Forecast], now: complex) -> tuple[float, complex]:
+def _on_circle(bearing: float, radius: float) -> complex:
+    return cmath.rect(radius, math.radians(bearing))
+
+
+def _reach(places: Complex) -> Floats:
+    """How far places lie from the middle along the farther axis."""
+    return np.maximum(np.abs(places.real), np.abs(places.imag))
+
+
+def next_place(forecasts: dict[str, Forecast], scene: Scene, track: int) -> tuple[float, complex]:
     """How badly the best way fits, and the place that it gives."""
-    value = {name: forecast.value.real for name, forecast in forecasts.items()}
+    places = scene.tracks.parts.place[track]
+    now = complex(places[scene.latest])
+    value = {name: forecast.value.real for name, forecast in forecasts.items() if not cmath.isnan(forecast.value)}
     ways = [(WORST_FIT, now)]
 
     def misfit(*names: str) -> float:
         return max(forecasts[name].misfit for name in names) + 0.1
 
-    if "place" in forecasts:
+    if "place" in value:
         ways.append((forecasts["place"].misfit, forecasts["place"].value))
     if {"across", "down"} <= value.keys():
         ways.append((misfit("across", "down"), complex(value["across"], value["down"])))
     if {"heading", "stride"} <= value.keys():
-        ways.append(
-            (misfit("heading", "stride") + 0.2, now + cmath.rect(value["stride"], math.radians(value["heading"])))
-        )
-    for name in {"bearing", "lap"} & {name for name, each in forecasts.items() if each.rule != "constant"}:
-        on_circle = cmath.rect(abs(now), math.radians(value[name]))
-        on_square = _on_square(value[name], max(abs(now.real), abs(now.imag))) if not math.isnan(value[name]) else now
-        ways.append((misfit(name) + 0.2, on_circle if name == "bearing" else on_square))
-    return min(
-        (way for way in ways if not cmath.isnan(way[1]) and max(abs(way[1].real), abs(way[1].imag)) < 1),
-        key=lambda way: way[0],
-    )
+        ways.append((misfit("heading", "stride") + 0.2, now + _on_circle(value["heading"], value["stride"])))
+    for name, distances, on_loop in (("bearing", np.abs(places), _on_circle), ("lap", _reach(places), _on_square)):
+        if name in value and forecasts[name].rule != "constant":
+            off_loop = float(np.nanstd(distances)) / ATTRIBUTES["place"].unit
+            ways.append((misfit(name) + off_loop / 2, on_loop(value[name], float(np.nanmedian(distances)))))
+    return min((way for way in ways if not _reach(np.array(way[1])) > 1), key=lambda way: way[0])
 
 
 LOOKS = {"shape": 3, "outline": 1, "fill": 1, "stroke": 1, "pattern": 1}  # and what each matters; a fill can be changed
 
 
 def next_look(forecasts: dict[str, Forecast], scene: Scene, reading: Reading, track: int) -> int:
-    """The figure in which the part looks most as it is due to."""
-    unlike = 0.1 * np.abs(scene.times - scene.gap) + np.nan_to_num(
-        0 * reading.tracks.parts.radius[track, : scene.known], nan=99
-    )
-    for name in LOOKS.keys() & forecasts.keys():
-        if (source := forecasts[name].source) is not None:
+    """The figure in which the part looks most as it is due to. Of equal ones, that nearest to the gap."""
+    is_absent = np.isnan(scene.tracks.parts.place[track])
+    unlike = np.where(is_absent, np.inf, 0.1 * np.abs(scene.times - scene.gap + 0.1))
+    for name, weight in LOOKS.items():
+        if name in forecasts and (source := forecasts[name].source) is not None:
             distances = reading.streams.distances[forecasts[name].stream, source]
-            unlike += LOOKS[name] * np.nan_to_num(np.maximum(distances - 1, 0))
+            unlike += weight * np.nan_to_num(np.maximum(distances - 1, 0))
     return int(unlike.argmin())
 
 

@@ -97,7 +97,7 @@ class Canvas:
         cv2.fillPoly(self.picture, [points.astype(np.int32)], fill, cv2.LINE_AA)
         cv2.polylines(self.picture, [points.astype(np.int32)], True, ink.min((0, 1)).tolist(), pen, cv2.LINE_AA)
 
-# %% ../../../nbs/models/parts/05_generator.ipynb #3877c4d8
+# %% ../../../nbs/models/parts/05_generator.ipynb #9fe3975f
 type Forecasts = dict[str, Forecast]
 
 SAME_PLACE = 0.05
@@ -128,7 +128,7 @@ def _disjoint_tracks(
     for track, layer in enumerate(scene.searches.layer):
         part = part_at(scene.tracks.parts, track, scene.latest)
         if LAYERS[layer] in layers and not np.isnan(part.place):
-            misfit, _ = next_place(forecasts[track], complex(part.place))
+            misfit, _ = next_place(forecasts[track], scene, track)
             look = min(
                 (forecasts[track][name].misfit for name in ("shape", "size") if name in forecasts[track]), default=2
             )
@@ -152,7 +152,7 @@ def _move_parts(
 ) -> None:
     due = []
     for track, now in _disjoint_tracks(scene, forecasts, layers):
-        _, place = next_place(forecasts[track], complex(now.place))
+        _, place = next_place(forecasts[track], scene, track)
         source = next_look(forecasts[track], scene, reading, track)
         scale = _scale(forecasts[track], source, reading)
         changes_look = _changing(forecasts[track], "fill") or _changing(forecasts[track], "corners")
@@ -173,7 +173,7 @@ def _move_parts(
             ink = canvas.refilled(ink, part, part_at(scene.tracks.parts, track, fill.source), fill.source)
         canvas.paste(ink, complex(part.place), place, scale)
 
-# %% ../../../nbs/models/parts/05_generator.ipynb #338e6077
+# %% ../../../nbs/models/parts/05_generator.ipynb #175673cb
 def _shorten_rows(canvas: Canvas, scene: Scene) -> None:
     """Erase the stroke that is next in line after two like ones that have gone."""
     if scene.latest < 2:
@@ -199,7 +199,7 @@ def _carry_on_change(canvas: Canvas, scene: Scene, reading: Reading, forecasts: 
     for name, mask in (("lost", before & ~grown(now, WOBBLE)), ("gained", now & ~grown(before, WOBBLE))):
         for track in np.flatnonzero(scene.searches.layer == LAYERS.index(name)):
             start = complex(scene.tracks.parts.place[track, scene.latest])
-            _, end = next_place(forecasts[track], start)
+            _, end = next_place(forecasts[track], scene, track)
             scale = _scale(forecasts[track], scene.latest, reading)
             if name == "lost":
                 canvas.erase_moved(mask, start, end, scale)
