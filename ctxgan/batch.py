@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TABLE', 'PICTURE', 'SHOWN', 'NOT_REACHED', 'Report', 'solve_all']
 
-# %% ../nbs/use/02_batch.ipynb #c2
+# %% ../nbs/use/02_batch.ipynb #c9fee8e4
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +20,7 @@ from .reading.keys import as_csv, read_key, with_answer
 from .reading.problems import find_problems, read_problem
 from .solve import Solution, as_png, open_model, solve
 from .training.run import Run
+from .utils.cores import on_all_cores
 from .utils.outputs import Outputs, outputs_for
 from .utils.progress import progress
 
@@ -103,7 +104,7 @@ def _save_table(outputs: Outputs, rows: Sequence[dict[str, Any]]) -> Path:
         raise PermissionError(f"{cause}. The new table is in {_save_spare(outputs, content)}.") from error
     return path
 
-# %% ../nbs/use/02_batch.ipynb #ffa5e8b6
+# %% ../nbs/use/02_batch.ipynb #914e44b0
 def solve_all(
     path: str | Path,
     model: str | Path | Run | None = None,
@@ -144,14 +145,21 @@ def solve_all(
         for name, each in zip(names, found)
     ]
     report = Report(rows, outputs.folder, [], [] if single else sorted(key.keys() - stems))
+
+    def attempt(each: Path) -> Solution | str:
+        """A problem's solution, or why there is none."""
+        try:
+            return solve(with_answer(read_problem(each, figures, options), key, home), run)
+        except (ValueError, OSError) as error:
+            if single:
+                raise
+            return str(error)
+
+    attempts = on_all_cores(attempt, found, may_fork=run.model.device.type == "cpu")
     try:
-        for each, row, drawing in progress(list(zip(found, rows, drawings)), "solving"):
-            try:
-                solution = solve(with_answer(read_problem(each, figures, options), key, home), run)
-            except (ValueError, OSError) as error:
-                if single:
-                    raise
-                row["error"] = str(error)
+        for solution, row, drawing in zip(progress(attempts, "solving", total=len(found)), rows, drawings):
+            if isinstance(solution, str):
+                row["error"] = solution
             else:
                 outputs.write(drawing, as_png(solution.generated))
                 row |= _row(solution) | {"error": None}

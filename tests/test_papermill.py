@@ -83,6 +83,7 @@ def test_reproduce_writes_every_table_and_figure_but_not_over_the_committed_ones
             assert sum(solve(short, path.parent.rename(checkout / "-".join(kind))).probabilities) == pytest.approx(1)
     assert {kind[:2] for kind in solved} == {cell[:2] for cell in TABLE_2} | {
         *((model, "thumbnail") for model in ("context-rnn-gan", "rnn-gan", "rnn")),
+        ("parts", "raw"),
         ("reasoner", "raw"),
         ("lstm", "raw"),
         ("conv-lstm", "raw"),

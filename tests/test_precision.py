@@ -18,6 +18,7 @@ RUNS = {
         for model in ("context-rnn-gan", "rnn-gan", "rnn", "feedforward")
     },
     "reasoner": DIAGRAMS | {"model": "reasoner", "size": 32},
+    "parts": DIAGRAMS | {"model": "parts"},
     "from shipped": DIAGRAMS | {"start_from": "shipped"},
     **{f"video {model}": VIDEO | {"model": model} for model in ("context-rnn-gan", "lstm", "conv-lstm", "reasoner")},
     "from shipped-video": VIDEO | {"start_from": "shipped-video"},
@@ -32,8 +33,9 @@ def test_a_run_in_bfloat16_starts_like_one_in_float32_and_then_solves(tmp_path, 
         train(configure(**settings, precision=precision, run_dir=tmp_path / precision))
         for precision in ("bfloat16", "float32")
     )
-    assert rounded.history.lp[0] != exact.history.lp[0], "bfloat16 was used"
-    assert rounded.history.lp[0] == pytest.approx(exact.history.lp[0], rel=0.1)
+    loss = "judge" if name == "parts" else "lp"  # that model does not learn to draw
+    assert rounded.history[loss][0] != exact.history[loss][0], "bfloat16 was used"
+    assert rounded.history[loss][0] == pytest.approx(exact.history[loss][0], rel=0.1)
     assert {weight.dtype for weight in rounded.model.parameters()} == {torch.float32}
     assert np.sum(solve(next(problems(1)), rounded).probabilities) == pytest.approx(1)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MEASURES', 'TOPICS', 'answers', 'scores_by', 'worth', 'by_pixel_weight']
 
-# %% ../../nbs/studies/13_parts.ipynb #1d2bc638
+# %% ../../nbs/studies/13_parts.ipynb #defbb7f8
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
@@ -21,12 +21,12 @@ from ..data.problem import Problem, in_grey, resize
 from ..evaluation.explanations import is_sound
 from ..evaluation.statistics import accuracy, bootstrap
 from ..features.parts.evidence import evidence_of
-from ..features.parts.examples import on_all_cores
 from ..features.parts.layers import LAYERS
 from ..features.parts.streams import ATTRIBUTES, Scene
 from ..models.base import cosines
 from ..models.parts.model import PartsReasoner
 from ..training.run import Run
+from ..utils.cores import on_all_cores
 from ..utils.progress import progress
 
 # %% ../../nbs/studies/13_parts.ipynb #fb267954

@@ -80,7 +80,7 @@ def scores_by(table: pd.DataFrame, column: str) -> pd.DataFrame:
         rows.append(row | {f"cosine_{key}": by_cosine[key] for key in ("accuracy", "low", "high")})
     return pd.DataFrame(rows)
 
-# %% ../../nbs/studies/07_reasoner.ipynb #1f0bc7f4
+# %% ../../nbs/studies/07_reasoner.ipynb #7e23c39b
 REFERENCE = "all parts, 96 px"
 HELD_OUT = "rule combinations held out"
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -95,7 +95,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 SHORT_RUNS: dict[str, dict[str, Any]] = {  # for each preset of a study
     "paper": {"preset": "quick", "steps": 300},
-    "quick": {"preset": "quick", "steps": 30},
+    "quick": {"preset": "quick", "steps": 15},
     "smoke": {"preset": "smoke", "steps": 1, "size": 32},
 }
 

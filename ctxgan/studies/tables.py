@@ -120,7 +120,7 @@ def cost(study: Study) -> pd.DataFrame:
             )
     return pd.DataFrame(rows)
 
-# %% ../../nbs/studies/02_tables.ipynb #9e8637a3
+# %% ../../nbs/studies/02_tables.ipynb #c5e35d2e
 DEPARTURES: dict[str, dict[str, Any]] = {
     "as in Table 2": {},
     "features not trained end to end": {"end_to_end": False},
@@ -155,7 +155,7 @@ def _compared(study: Study, level: str, name: str, cells: Mapping[Any, list[Conf
         rows.append(row)
     return pd.DataFrame(rows)
 
-
+# %% ../../nbs/studies/02_tables.ipynb #112342ba
 def sweep(study: Study, level: str, setting: str, values: Sequence[Any], seeds: int | None = None) -> pd.DataFrame:
     """The best cell's first `seeds` at each value of one setting."""
     cells = {value: cell_configs(study, level, *BEST, **{setting: value})[:seeds] for value in values}
@@ -178,7 +178,7 @@ def by_stock(study: Study, sizes: Sequence[int], most_problems: int = 300) -> pd
     study.metrics(chain(*cells.values()))
     return pd.DataFrame({"stock": size} | cell_row(study, each, "textbook-test") for size, each in cells.items())
 
-
+# %% ../../nbs/studies/02_tables.ipynb #5301adb6
 def by_rule(study: Study, level: str) -> pd.DataFrame:
     """The best cell's accuracy on the test problems with each rule, each number of rules, and a free attribute."""
     name = f"{Level(level).label}-test"

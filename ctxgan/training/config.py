@@ -44,7 +44,7 @@ def checked(**given: Any) -> Config:
     except ValidationError as error:
         raise ValueError(_in_words(error)) from None
 
-# %% ../../nbs/training/02_config.ipynb #eaf6796b
+# %% ../../nbs/training/02_config.ipynb #74d9e2df
 SHIPPED = {"shipped": "parts", "shipped-pixels": "reasoner", "shipped-video": "video"}  # and each one's folder
 
 
@@ -90,7 +90,7 @@ def _earlier_preset(config: Config) -> dict[str, Any]:
         saved = read_json(config.folder / "config.json")["config"]
         newer = _own_defaults(config, saved)
         if newer and all(saved[name] == getattr(config, name) for name in ("model", "preset")):
-            from_preset = {*family_of(config).presets[config.preset], "precision"} - {"loss"}
+            from_preset = family_of(config).presets[config.preset].keys() - {"loss"}
             return {name: saved[name] for name in from_preset & saved.keys()} | newer
     return {}
 

@@ -18,7 +18,7 @@ from .rules.exchange import EMPTY
 from .shapes import Shape, turn
 from .tracks import STEPS, Route, Track, growing_run, steps_of
 
-# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #6875c307
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #3fcd0de9
 SHAPE_NAMES = {
     "3-gon": "triangle",
     "4-gon": "square",
@@ -67,7 +67,7 @@ def _joined(items: Iterable[object]) -> str:
     *others, last = items
     return f"{_listed(others)} and {last}" if others else str(last)
 
-
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #6b950cf8
 def _bearing(point: complex) -> int:
     """The degrees clockwise from twelve o'clock at which a point lies."""
     return round(math.degrees(cmath.phase(point * 1j))) % 360
@@ -155,7 +155,7 @@ def _pace(path: Route, scale: Scale, loop: int, bounces: bool) -> str:
         return f"{scale.amount(odd[0])} from figure 1 to 3 to 5, and {scale.amount(even[0])} from figure 2 to 4 to 6"
     return ", then ".join(map(scale.amount, steps))
 
-# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #349270cb
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #1dceb11f
 def _is_constant(track: Track) -> bool:
     return not track.free and len(set(track.path)) == 1
 
@@ -192,7 +192,7 @@ def _tell_angle(telling: Telling) -> str:
         outcome = f"looks like figure {telling.figures[-2] + 1} turned {scale.amount(steps_of(path, loop)[-1])}"
     return f"{telling.subject} turns {pace}, so it next {outcome}"
 
-
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #a5faa7f5
 def _line_scale(spots: Sequence[complex], unit: str) -> Scale:
     along = spots[1] - spots[0]
     return Scale(_nearest(HEADINGS, along), _nearest(HEADINGS, -along), unit)
@@ -306,7 +306,7 @@ def _tell_presence(telling: Telling) -> str:
     figures = f"{'figure' if len(shown) == 1 else 'figures'} {_joined(shown)}" if shown else "no figure so far"
     return f"{telling.subject} shows in {figures}, so it is next {'there' if answer else 'absent'}"
 
-# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #a7d15408
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #0d7d6b0f
 MOST_FLIPPED = 2  # at one step
 
 
@@ -346,7 +346,7 @@ def _slot_rule(telling: Telling, scale: Scale) -> str:
     when = "each time" if steady else "after figures 1, 3 and 5"
     return f"the symbols move from place {_joined(f'{slot} to {to}' for slot, to in last.items())} {when}"
 
-
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #a0dd1085
 def _tell_slots(telling: Telling) -> str:
     order, scale = _reading(telling.element.spots[telling.attribute])
     *seen, answer = telling.values
@@ -383,7 +383,7 @@ def _tell_depth(telling: Telling) -> str:
     tops = _listed(top for top, *_ in seen)
     return f"the top of {telling.subject} goes {tops}, so next come, from the top down: {_listed(answer)}"
 
-# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #33764cc0
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #8723a333
 def _tell_any(telling: Telling) -> str:
     words = telling.element.words.get(telling.attribute, f"changes its {telling.attribute}")
     *seen, answer = (index + 1 for index in telling.path)
@@ -435,7 +435,7 @@ def _sentences(element: Element, noun: str, figures: Sequence[int], attributes: 
         subject = again
     return sentences
 
-
+# %% ../../../nbs/data/diagrams/12_descriptions.ipynb #41b888a5
 def _describe_element(element: Element, noun: str) -> list[str]:
     present = element.tracks["present"]
     figures = [t for t in STEPS if present.values[present.path[t]] == element.shown_on]

@@ -19,7 +19,7 @@ from .parts import Complex, Parts, Totals, measure, turns
 from .rules import Errors, errors_of, wrapped
 from .tracks import Indices, Tracks, choose_searches, follow, magnitudes
 
-# %% ../../../nbs/features/parts/05_streams.ipynb #620b17c1
+# %% ../../../nbs/features/parts/05_streams.ipynb #47e8c96b
 class Attribute(NamedTuple):
     unit: float
     topic: str
@@ -81,7 +81,7 @@ class Streams(NamedTuple):
     values: Complex  # (streams, figures), in units; NaN for what can only be compared
     distances: Floats  # (streams, figures, figures of the question), in units
 
-
+# %% ../../../nbs/features/parts/05_streams.ipynb #38448ef7
 def _numbers(name: str, values: NDArray, known: int, period: NDArray | float = np.inf) -> Streams:
     """Streams of values (streams, figures), of which the first `known` are the question's."""
     unit = ATTRIBUTES[name].unit
@@ -101,7 +101,7 @@ def _vectors(name: str, vectors: NDArray, known: int) -> Streams:
     streams = _numbers(name, np.full(squares.shape, np.nan), known)
     return streams._replace(distances=(distances / ATTRIBUTES[name].unit).astype(np.float32))
 
-# %% ../../../nbs/features/parts/05_streams.ipynb #4b7fa237
+# %% ../../../nbs/features/parts/05_streams.ipynb #26a2f0e2
 LEAST_MOVE = 0.09  # a shorter arrow has no direction
 LEAST_POINT = 0.04
 COLOUR_WEIGHT = 1 / 250  # of a grey level of colour, beside a fill from 0 to 1
@@ -135,7 +135,7 @@ def _wrapping(name: str, along: Floats, known: int) -> Streams:
     period = np.nansum(spacings, axis=1) + spacing
     return _numbers(name, np.where(np.isfinite(period)[:, None], along, np.nan), known, period)
 
-
+# %% ../../../nbs/features/parts/05_streams.ipynb #84206772
 def _motion_streams(tracks: Tracks, before: Indices, known: int) -> Iterator[Streams]:
     place = tracks.parts.place
     came_from = np.where(before >= 0, place[:, before], np.nan)
@@ -153,7 +153,7 @@ def _motion_streams(tracks: Tracks, before: Indices, known: int) -> Iterator[Str
     has_likes = tracks.alike[:, :known].max(1, keepdims=True) > 1
     yield _numbers("like place", np.where(has_likes, tracks.alike_place, np.nan), known)
 
-
+# %% ../../../nbs/features/parts/05_streams.ipynb #7218e1a7
 def _look_streams(tracks: Tracks, reference: int, known: int) -> Iterator[Streams]:
     parts = tracks.parts
     by_outline = turns(parts.shape, parts.shape[:, reference])

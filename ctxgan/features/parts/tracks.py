@@ -17,7 +17,7 @@ from .parts import AS_ONE, Complex, Parts
 
 type Indices = NDArray[np.intp]
 
-# %% ../../../nbs/features/parts/03_tracks.ipynb #c4494ae3
+# %% ../../../nbs/features/parts/03_tracks.ipynb #31812eae
 # For each way to search: what a difference costs in shape, in log radius, in fill, and in place.
 WAYS = {
     "look and place": (3, 1.5, 1.5, 1),
@@ -50,7 +50,7 @@ def magnitudes(shape: Complex) -> Floats:
     """Shapes (..., rings, harmonics) as vectors that no turn changes."""
     return np.abs(shape).reshape(*shape.shape[:-2], shape.shape[-2] * shape.shape[-1])
 
-
+# %% ../../../nbs/features/parts/03_tracks.ipynb #c15002f1
 def _differences(searches: Searches, parts: Parts, times: Indices) -> Floats:
     """(searches, figures, slots, 4): of each part in a search's layer from what is sought. NaN for an empty slot."""
 

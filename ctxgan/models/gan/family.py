@@ -67,7 +67,7 @@ class GANConfig(DiagramConfig, AdversarialConfig):
         """The settings that decide the encoder."""
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
-# %% ../../../nbs/models/gan/07_family.ipynb #5d101e8e
+# %% ../../../nbs/models/gan/07_family.ipynb #420ec453
 _PAPER = {
     "loss": "l1",
     "level": "both",
@@ -81,6 +81,7 @@ _PAPER = {
     "steps": 1000,
     "batch_size": 64,
     "learning_rate": 4e-3,
+    "precision": "auto",
 }
 _QUICK = _PAPER | {
     "problems": 8000,

@@ -68,7 +68,7 @@ def _finding(reading: Reading, stream: int, rule: str, in_order: Indices) -> Fin
     period = int(errors.variant[stream, RULES.index(rule)]) + 1  # the cycles are the first variants, in order
     return Finding(attribute, layer, track, rule, period, values * unit, steps * unit, parts, int(in_order.argmax()))
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #9c4f18e0
+# %% ../../../nbs/models/parts/03_explanations.ipynb #d81025c3
 LAYER_SUBJECTS = {"whole": "The figure", "gained": "The new ink", "lost": "The spot that loses ink"}
 MOST_IN_A_CYCLE = 7  # things counted
 SAME_TURN = 16  # degrees
@@ -102,7 +102,7 @@ def _degrees(step: float) -> str:
     amount = rounded if abs(rounded - abs(step)) < 5 else round(abs(step))
     return f"{amount}°" if amount in (0, 180) else f"{amount}° {'clockwise' if step > 0 else 'anticlockwise'}"
 
-
+# %% ../../../nbs/models/parts/03_explanations.ipynb #8cbdae2c
 def _in_turn(found: Finding, things: str) -> str | None:
     if found.rule in CYCLES:
         return f"{_subject(found)} goes through {found.period} {things} in turn."
@@ -155,7 +155,7 @@ def _filling(found: Finding) -> str | None:
     missing = names.pop(found.gap)
     return f"{_subject(found)} goes {_listed(names)}, so {missing} is due." if len(set(names)) > 1 else None
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #951d761c
+# %% ../../../nbs/models/parts/03_explanations.ipynb #9a1e86ba
 SAME_SHAPE = 0.2  # the mean distance between the shapes of a part that keeps its own
 LEAST_TRAVEL = 0.2
 
@@ -178,7 +178,7 @@ def _is_side_effect(found: Finding) -> bool:
             return found.layer in AS_ONE or (keeps_shape and found.attribute == "shape")
     return found.layer in AS_ONE
 
-
+# %% ../../../nbs/models/parts/03_explanations.ipynb #119321c1
 def _about_a_part(found: Finding) -> str | None:
     match found.attribute:
         case "turn" | "pattern turn" | "pointing":
@@ -220,7 +220,7 @@ def sentence_for(found: Finding) -> str | None:
         return None
     return _about_a_part(found)
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #d4ea798b
+# %% ../../../nbs/models/parts/03_explanations.ipynb #982a08e2
 FITS = 0.9  # the greatest error of a rule that holds, in units
 CHANGES = 2.2  # the least error of "constant" in a stream that changes
 LEAST_WEIGHT = 0.02  # of a topic, in score
@@ -258,7 +258,7 @@ def _faults(reading: Reading, excess: Floats, chosen: int) -> list[str]:
         for option, blames in enumerate(by_topic.T)
     ]
 
-
+# %% ../../../nbs/models/parts/03_explanations.ipynb #b77bf4c8
 def explain(scene: Scene, reading: Reading, blame: Floats, chosen: int, backwards: bool = False) -> Explanation:
     """Why the option `chosen` beats the others, by the `blame` (streams, options). The scene may run `backwards`."""
     in_order = np.insert(np.arange(scene.known), scene.gap, scene.known + chosen)[:: -1 if backwards else 1]

@@ -97,7 +97,7 @@ class Canvas:
         cv2.fillPoly(self.picture, [points.astype(np.int32)], fill, cv2.LINE_AA)
         cv2.polylines(self.picture, [points.astype(np.int32)], True, ink.min((0, 1)).tolist(), pen, cv2.LINE_AA)
 
-# %% ../../../nbs/models/parts/05_generator.ipynb #9fe3975f
+# %% ../../../nbs/models/parts/05_generator.ipynb #efd38832
 type Forecasts = dict[str, Forecast]
 
 SAME_PLACE = 0.05
@@ -140,7 +140,7 @@ def _disjoint_tracks(
             claimed |= ink
             yield track, part
 
-
+# %% ../../../nbs/models/parts/05_generator.ipynb #b3239fc1
 def _leaves_a_trail(scene: Scene, track: int) -> bool:
     """Whether a part that seems to move is the newest of a growing row."""
     alike = scene.tracks.alike[track, : scene.gap]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LONGEST_SERIES', 'HANDICAP', 'WITHOUT_A_RULE', 'PartsReasoner']
 
-# %% ../../../nbs/models/parts/06_model.ipynb #ae0f8776
+# %% ../../../nbs/models/parts/06_model.ipynb #ea880ef1
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from ...data.ink import ink
 from ...data.problem import Figures, Problem, in_grey, resize
 from ...features.parts.evidence import evidence_of
-from ...features.parts.examples import on_all_cores
 from ...features.parts.layers import Floats, Pictures
 from ...features.parts.streams import Reading, Scene
 from ..base import LONGEST, Batch, Losses, Model, Prediction, Verdict, check_length, cosines
@@ -21,8 +20,9 @@ from .discriminator import StreamDiscriminator
 from .explanations import explain
 from .generator import CUTS, compose
 from ..reasoner.model import Reasoner
+from ...utils.cores import on_all_cores
 
-# %% ../../../nbs/models/parts/06_model.ipynb #90b566db
+# %% ../../../nbs/models/parts/06_model.ipynb #89396a07
 LONGEST_SERIES = 12  # figures; of more, those nearest to the gap are read
 HANDICAP = 1  # in score, of a drawing that is a mere copy or that may hold fragments
 WITHOUT_A_RULE = 0.6  # the factor on the scores of a problem in which no rule was found
@@ -75,6 +75,8 @@ class PartsReasoner(Model):
     def solve(self, problem: Problem) -> Verdict:
         check_length(problem.question[None])
         question, options = problem.best_pictures
+        if question.ndim == 3:
+            question = resize(question, question.shape[-1])  # a grey figure need not have been square
         gap = len(question) if problem.gap is None else problem.gap
         backwards = gap < len(question) / 2  # every rule holds backwards too, and then most figures precede the gap
         if backwards:
