@@ -30,7 +30,7 @@ from ...utils.distributed import rank, wait
 from ...utils.optimisers import Muon
 from ...utils.tensors import load_tensors, load_weights, save_tensors
 
-# %% ../../../nbs/models/parts/07_family.ipynb #865acdeb
+# %% ../../../nbs/models/parts/07_family.ipynb #9028cbfa
 class PartsConfig(DiagramConfig, FineTuningConfig):
     """The settings of the reasoner over parts."""
 
@@ -44,7 +44,8 @@ class PartsConfig(DiagramConfig, FineTuningConfig):
     pixel_weight: float = Field(0.7, ge=0, description="of the pixel reasoner's score, beside 1 for that of the parts")
 
 
-_PAPER = {"hidden": 64, "layers": 2, "problems": 24_000, "steps": 7000, "batch_size": 32, "learning_rate": 0.02}
+_PAPER = {"hidden": 64, "layers": 2, "problems": 20_000, "steps": 6000, "batch_size": 32, "learning_rate": 0.02}
+_PAPER |= {"validation_problems": 500}
 _QUICK = _PAPER | {"problems": 2000, "steps": 500, "test_problems": 300, "validation_problems": 100}
 _SMOKE = _PAPER | {
     "hidden": 8, "layers": 1, "problems": 8, "steps": 6, "batch_size": 4, "test_problems": 5, "validation_problems": 5,
