@@ -15,7 +15,7 @@ from typing import Any
 
 from . import __version__
 
-# %% ../nbs/use/04_cli.ipynb #c4
+# %% ../nbs/use/04_cli.ipynb #61e3ec85
 def _solve(**arguments: Any) -> None:
     from ctxgan.data.pictures import opened_picture
 
@@ -58,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     predict.add_argument("--axes", help="the axes of an array, such as nthw")
     for command, run, folder in ((solve, _solve, "solutions"), (predict, _predict, "predictions")):
         command.set_defaults(run=run)
-        command.add_argument("--model", help="a run folder, shipped (to solve) or shipped-video (to predict)")
+        command.add_argument("--model", help="a run folder, shipped or shipped-pixels (to solve), or shipped-video")
         command.add_argument("--out", help=f"the folder to write into; by default {folder}/NAME")
         command.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the terminal lacks
