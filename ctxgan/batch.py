@@ -24,7 +24,7 @@ from .utils.cores import on_all_cores
 from .utils.outputs import Outputs, outputs_for
 from .utils.progress import progress
 
-# %% ../nbs/use/02_batch.ipynb #d1416f9b
+# %% ../nbs/use/02_batch.ipynb #ad21be54
 TABLE = "solutions.csv"
 PICTURE = "solution.png"
 SHOWN = 8  # solutions that a report keeps
@@ -62,7 +62,7 @@ class Report:
 def _row(solution: Solution) -> dict[str, Any]:
     problem = solution.problem
     shares = [round(share, 4) for share in solution.probabilities or []]
-    row = {"answer": solution.answer, "probability": max(shares, default=None)}
+    row: dict[str, Any] = {"answer": solution.answer, "probability": max(shares, default=None)}
     row |= {"figures": len(problem.question), "options": len(problem.options)}
     row["explanation"] = " ".join(solution.explanation) or None
     return row | {f"p{k}": share for k, share in enumerate(shares, 1)}

@@ -16,7 +16,7 @@ from PIL import Image, ImageFilter
 
 from ..data.problem import Figures, Problem
 
-# %% ../../nbs/evaluation/10_styles.ipynb #8d56a16a
+# %% ../../nbs/evaluation/10_styles.ipynb #82167602
 def _photocopied(picture: Image.Image) -> Image.Image:
     """Lines swell, and greys turn black."""
     return picture.filter(ImageFilter.GaussianBlur(1)).point(lambda grey: 255 * (grey > 200))
@@ -44,7 +44,7 @@ STYLES = (_photocopied, _compressed, _shadowed, _slanted)
 
 
 def _in_style(figures: Figures, style: Callable[[Image.Image], Image.Image]) -> Figures:
-    return np.stack([style(Image.fromarray(figure)) for figure in figures])
+    return np.stack([np.asarray(style(Image.fromarray(figure))) for figure in figures])
 
 
 def restyled(chosen: Sequence[Problem]) -> list[Problem]:

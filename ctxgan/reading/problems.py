@@ -53,7 +53,7 @@ def _split_file(path: Path, figures: int | None, options: int | None) -> Split:
         way_out = f"If it shows a series, give the numbers of `figures` and `options`, or make {_FOLDER}."
         raise ValueError(f"{path} cannot be split: {error}. {way_out}") from None
 
-# %% ../../nbs/reading/11_problems.ipynb #205f93af
+# %% ../../nbs/reading/11_problems.ipynb #44b8e461
 def _files(folder: Path) -> list[Path]:
     """The files of one part, in their order."""
     files = members(folder)
@@ -104,7 +104,7 @@ def _originals(files: list[Path], pictures: list[Figures], windows: Sequence[Box
         cut.thumbnail((2 * LARGEST_ORIGINAL, 2 * LARGEST_ORIGINAL))
         cuts.append(cut)
     side = int(np.clip(np.median([max(cut.size) for cut in cuts]), SIZE, LARGEST_ORIGINAL))
-    squares = np.stack([cut.resize((side, side), Image.Resampling.HAMMING) for cut in cuts])
+    squares = np.stack([np.asarray(cut.resize((side, side), Image.Resampling.HAMMING)) for cut in cuts])
     red, green, blue = np.moveaxis(squares.astype(np.int16), -1, 0)
     if (np.maximum(abs(red - green), abs(green - blue)) > LEAST_COLOUR).mean() > COLOURED_SHARE:
         return squares

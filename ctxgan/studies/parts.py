@@ -74,7 +74,7 @@ def scores_by(table: pd.DataFrame, column: str) -> pd.DataFrame:
                 rows.append({column: name, "measure": measure} | accuracy(marks.dropna().astype(bool)))
     return pd.DataFrame(rows)
 
-# %% ../../nbs/studies/13_parts.ipynb #67abc28e
+# %% ../../nbs/studies/13_parts.ipynb #31700db3
 TOPICS = np.array([attribute.topic for attribute in ATTRIBUTES.values()])
 
 
@@ -93,7 +93,7 @@ def _right_without(model: PartsReasoner, problem: Problem) -> dict[str, bool]:
 
 def worth(run: Run, chosen: Sequence[Problem]) -> pd.DataFrame:
     """The accuracy of the parts alone without each kind of stream, and its change."""
-    marks = pd.DataFrame(_each(partial(_right_without, run.model), run, chosen)).astype(int)
+    marks = pd.DataFrame(_each(partial(_right_without, cast(PartsReasoner, run.model)), run, chosen)).astype(int)
     rows = []
     for without, own in marks.items():
         change = bootstrap((own - marks["nothing"]).to_numpy(), "change")
@@ -103,7 +103,8 @@ def worth(run: Run, chosen: Sequence[Problem]) -> pd.DataFrame:
 
 
 def by_pixel_weight(run: Run, chosen: Sequence[Problem], weights: Sequence[float]) -> pd.DataFrame:
-    by_parts, by_pixels = np.stack(_each(partial(_opinions, run.model), run, chosen), axis=1)
+    model = cast(PartsReasoner, run.model)
+    by_parts, by_pixels = np.stack(_each(partial(_opinions, model), run, chosen), axis=1)
     answers = np.array([problem.answer for problem in chosen])
     marks = {weight: (by_parts + weight * by_pixels).argmax(1) + 1 == answers for weight in weights}
     return pd.DataFrame({"pixel_weight": weight} | accuracy(right) for weight, right in marks.items())

@@ -21,7 +21,7 @@ from ..features.parts.rules import wrapped
 from ..features.parts.streams import Scene
 from ..models.parts.names import fill_name, part_at
 
-# %% ../../nbs/studies/12_seeing.ipynb #458ecc66
+# %% ../../nbs/studies/12_seeing.ipynb #cecd6202
 CONDITIONS = ("clean", "scanned", "black ground", "dashed", "crossed by a line", "overlapped", "at the frame")
 FILL_NAMES = {"white": "white", "black": "black", "grey": "grey", "hatched": "patterned"}
 SCANNED = Style(width=4, ink=50, paper=235, frame=0.5, specks=8, grain=6, resolution=56)
@@ -52,9 +52,8 @@ def _nearest_part(parts: Parts, figure: int, mark: Mark) -> Parts | None:
     middle = outline.mean()
     misses = np.maximum(abs(parts.place[figure] - middle), abs(parts.radius[figure] - abs(outline - middle).max()))
     misses = np.nan_to_num(misses, nan=np.inf)
-    for layer, slot in np.argwhere(misses < NEAR):
-        return part_at(parts, figure, layer, slot)
-    return None
+    near = np.argwhere(misses < NEAR)  # (layer, slot), the plainest layer first
+    return part_at(parts, figure, *near[0]) if len(near) else None
 
 
 def marks_for(marks: list[Mark], figures: Figures) -> dict[str, bool]:
@@ -68,9 +67,9 @@ def marks_for(marks: list[Mark], figures: Figures) -> dict[str, bool]:
     seen = turns(second.shape[None, None], first.shape[None])
     true_turn = np.angle(marks[1].scale / marks[0].scale, deg=True)
     period = 360 / len(shape.bodies[0]) if is_polygon else 360
-    right = {"found": True, "turn": abs(wrapped(seen.angle[0, 0] - true_turn, period)) < SAME_TURN}
+    right = {"found": True, "turn": bool(abs(wrapped(seen.angle[0, 0] - true_turn, period)) < SAME_TURN)}
     right["fill"] = fill_name(first) == FILL_NAMES[marks[0].fill]
-    return right | ({"corners": first.corners == len(shape.bodies[0])} if is_polygon else {})
+    return right | ({"corners": int(first.corners) == len(shape.bodies[0])} if is_polygon else {})
 
 
 def seeing(trials: int, seed: int = 0) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from .rules import MOST_ERROR, RULES, wrapped
 from .streams import ATTRIBUTES, OF_FIGURE, Reading, Scene
 from .tracks import WAYS
 
-# %% ../../../nbs/features/parts/06_evidence.ipynb #f4deab15
+# %% ../../../nbs/features/parts/06_evidence.ipynb #ef64f6df
 MOST_STREAMS = 448  # beyond these, the last tracks' are left out
 OF_QUESTION = 3 * len(RULES) + 7  # numbers that describe a stream in the question
 OF_OPTION = len(RULES) + 4
@@ -55,7 +55,7 @@ def _progress(scene: Scene, reading: Reading) -> tuple[Floats, Floats]:
 
 
 def _padded(rows: NDArray, filler: float, dtype: type) -> NDArray:
-    padded = np.full((MOST_STREAMS, *rows.shape[1:]), filler, dtype)
+    padded: NDArray = np.full((MOST_STREAMS, *rows.shape[1:]), filler, dtype)
     padded[: len(rows)] = np.nan_to_num(rows[:MOST_STREAMS], nan=filler)
     return padded
 

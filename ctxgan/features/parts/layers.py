@@ -89,7 +89,7 @@ def ink_of(pictures: Pictures, greys: Greys) -> Ink:
         colour = resized @ np.array([[1, -0.5], [-1, -0.5], [0, 1]], np.float32)
     return Ink(strength, colour, on_black(pictures))
 
-# %% ../../../nbs/features/parts/01_layers.ipynb #9f19bc67
+# %% ../../../nbs/features/parts/01_layers.ipynb #6538b9de
 LAYERS = ("strokes", "holes", "groups", "solids", "movers", "whole", "gained", "lost")
 WOBBLE = 3  # pixels by which ink may stray between figures and still be the same
 GAP = 4  # ink this far from a common middle is one group
@@ -117,7 +117,7 @@ def still_ink(masks: Mask) -> Mask:
     return still if (masks & still).sum() > 0.15 * masks.sum() else np.zeros_like(still)
 
 
-def _grouped(mask: Mask) -> Mask:
+def _grouped(mask: Mask) -> NDArray:
     """Ink that lies close together, joined and filled."""
     joined = grown(mask, GAP)
     outlines, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -127,7 +127,7 @@ def _grouped(mask: Mask) -> Mask:
 
 def layers_of(mask: Mask, still: Mask, before: Mask | None) -> dict[str, Mask]:
     """The mask of each layer that a figure has. `holes` and `whole` follow from the outlines of `strokes`."""
-    layers = {"strokes": mask, "groups": _grouped(mask)}
+    layers: dict[str, NDArray] = {"strokes": mask, "groups": _grouped(mask)}
     layers["solids"] = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(THICK))
     if still.any():
         layers["movers"] = _grouped(mask & ~still)

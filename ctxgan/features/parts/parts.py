@@ -20,7 +20,7 @@ from .layers import LAYERS, SIDE, Floats, Ink, Mask, layers_of, masks_of
 type Outline = NDArray  # (points, 1, 2): x and y, as OpenCV gives them
 type Complex = NDArray[np.complex64]
 
-# %% ../../../nbs/features/parts/02_parts.ipynb #e5e4f98c
+# %% ../../../nbs/features/parts/02_parts.ipynb #1c8ffdfa
 SLOTS = 14  # parts that are measured in one layer of one figure, the largest first
 HALF = SIDE / 2
 BLACK = 0.75  # the least fill that is called so
@@ -29,7 +29,7 @@ BLACK = 0.75  # the least fill that is called so
 class Parts(NamedTuple):
     """Each field is (figures, layers, SLOTS, ...). An empty slot has the place NaN."""
 
-    outline: NDArray[np.object_]
+    outline: NDArray  # of objects, each an `Outline`
     place: Complex  # the middle of its outline
     radius: Floats  # from there to its farthest point, as a share of half the figure
     pointing: Complex  # towards where its outline reaches farthest; 0 if it is balanced
@@ -77,7 +77,7 @@ def _outlines(layers: dict[str, Mask]) -> Iterator[tuple[str, list[tuple[Outline
             yield "holes", holes
             yield "whole", outer
 
-# %% ../../../nbs/features/parts/02_parts.ipynb #5790e70c
+# %% ../../../nbs/features/parts/02_parts.ipynb #74fdc8e0
 BORDER = 7  # pixels across the band round an outline that is left out of its fill
 LEAST_INSIDE = 12  # pixels
 LEAST_CORNER = (
@@ -101,8 +101,8 @@ def _corners(outline: Outline, extent: int) -> int:
     return len(points)
 
 
-def _body(outline: Outline, planes: Floats) -> tuple[float, float, float, float, float, complex]:
-    """The area, solidity, corners, fill, texture and colour of one part. `planes` is (SIDE, SIDE, ink and colour)."""
+def _body(outline: Outline, holes: int, planes: Floats) -> tuple[float, float, int, int, float, float, complex]:
+    """The last seven fields of `Parts` for one part. `planes` is (SIDE, SIDE, ink and colour)."""
     left, top, width, height = cv2.boundingRect(outline)
     area = cv2.contourArea(outline) + len(outline) / 2  # with the pixels that the outline runs through
     hull_area = cv2.contourArea(cv2.convexHull(outline)) + len(outline) / 2
@@ -114,9 +114,9 @@ def _body(outline: Outline, planes: Floats) -> tuple[float, float, float, float,
     region = inside if cv2.countNonZero(inside) >= LEAST_INSIDE else whole
     means, spreads = cv2.meanStdDev(planes[top : top + height, left : left + width], mask=region)
     fill, red, blue = means.ravel().tolist()
-    return area / SIDE**2, area / hull_area, corners, fill, spreads[0, 0], complex(red, blue)
+    return area / SIDE**2, area / hull_area, corners, holes, fill, spreads[0, 0], complex(red, blue)
 
-# %% ../../../nbs/features/parts/02_parts.ipynb #2a24a9fb
+# %% ../../../nbs/features/parts/02_parts.ipynb #a69da339
 RINGS = 5
 RING_WIDTH = 0.4  # as a share of the outline's root mean square radius
 BEARINGS = 72
@@ -126,7 +126,7 @@ PATTERN_RINGS = np.array([0.25, 0.5, 0.75])  # as shares of the radius
 PATTERN_BEARINGS = np.exp(2j * np.pi * np.arange(32) / 32)
 
 
-def _shapes(offsets: Complex, arcs: Floats, owner: NDArray[np.intp], spread: Floats) -> Complex:
+def _shapes(offsets: Complex, arcs: Floats, owner: NDArray[np.intp], spread: Floats) -> NDArray:
     """(parts, rings, harmonics), from the `offsets` (points,) of all outlines from the middle of their `owner`."""
     ring = np.clip(np.abs(offsets) / spread[owner] / RING_WIDTH - 0.5, 0, RINGS - 1.001)
     outward, inner_ring = np.modf(ring)  # a point is shared between two rings
@@ -170,11 +170,11 @@ def _from_points(outlines: Sequence[Outline], figure: NDArray[np.intp], ink: Ink
     shape = _shapes(offsets, arcs, owner, spread)
     return place, radius / HALF, pointing, shape, _patterns(blurred, figure, middle, radius), stroke
 
-# %% ../../../nbs/features/parts/02_parts.ipynb #ada52549
+# %% ../../../nbs/features/parts/02_parts.ipynb #d8e0dbb4
 def _in_slots(values: NDArray, slots: NDArray[np.intp], figures: int) -> NDArray:
     """Values (parts, ...) as (figures, layers, SLOTS, ...), by their `slots` (3, parts)."""
     dtype = {"O": object, "c": np.complex64}.get(values.dtype.kind, np.float32)
-    laid_out = np.full((figures, len(LAYERS), SLOTS, *values.shape[1:]), np.nan, dtype)
+    laid_out: NDArray = np.full((figures, len(LAYERS), SLOTS, *values.shape[1:]), np.nan, dtype)
     laid_out[*slots] = values
     return laid_out
 
@@ -199,16 +199,14 @@ def measure(ink: Ink, still: Mask, masks_before: Sequence[Mask | None]) -> tuple
             for slot, (outline, holes) in enumerate(sorted(found, key=lambda each: -len(each[0]))[:SLOTS]):
                 outlines.append(outline)
                 slots.append((figure, layer, slot))
-                bodies.append((holes, *_body(cv2.convexHull(outline) if name in AS_ONE else outline, planes)))
+                bodies.append(_body(cv2.convexHull(outline) if name in AS_ONE else outline, holes, planes))
 
     where = np.array(slots).T
-    holes, area, solidity, corners, fill, texture, colour = map(np.array, zip(*bodies))
-    fields = (np.fromiter(outlines, object), *_from_points(outlines, where[0], ink))
-    fields += (area, solidity, corners, holes, fill, texture, colour)
-    parts = Parts(*(_in_slots(values[1:], where[:, 1:], figures) for values in fields))
-    number, area, length = totals
-    counts = (np.where(np.isnan(number), np.nan, np.nansum(each, -1)) for each in (parts.fill > BLACK, parts.corners))
-    return parts, Totals(number, area, length, *counts)
+    fields = [np.fromiter(outlines, object), *_from_points(outlines, where[0], ink), *map(np.array, zip(*bodies))]
+    parts = Parts._make(_in_slots(values[1:], where[:, 1:], figures) for values in fields)
+    has_layer = ~np.isnan(totals[0])
+    counts = [np.where(has_layer, np.nansum(each, -1), np.nan) for each in (parts.fill > BLACK, parts.corners)]
+    return parts, Totals._make([*totals, *counts])
 
 # %% ../../../nbs/features/parts/02_parts.ipynb #cffeda0f
 TURN_STEPS = 180

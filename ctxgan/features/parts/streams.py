@@ -206,7 +206,7 @@ def _figure_streams(seen: Seen, totals: Totals, known: int) -> Iterator[Streams]
     regions = pictures.reshape(-1, 3, COARSE // 3, 3, COARSE // 3).transpose(1, 3, 0, 2, 4)
     yield _vectors("region", regions.reshape(9, len(pictures), -1), known)
 
-# %% ../../../nbs/features/parts/05_streams.ipynb #89eaddd2
+# %% ../../../nbs/features/parts/05_streams.ipynb #ac6ec6c1
 class Reading(NamedTuple):
     """A question with some options."""
 
@@ -262,5 +262,5 @@ class Scene:
 
         times_seen = np.isfinite(np.diagonal(streams.distances, axis1=1, axis2=2)).sum(1)
         by_track = np.argsort(streams.track, kind="stable")  # the surest tracks first
-        streams = Streams(*(field[by_track[times_seen[by_track] >= 2]] for field in streams))
+        streams = Streams._make(field[by_track[times_seen[by_track] >= 2]] for field in streams)
         return Reading(tracks, streams, errors_of(streams.values, streams.period, streams.distances, self.gap))

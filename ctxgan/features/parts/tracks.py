@@ -17,7 +17,7 @@ from .parts import AS_ONE, Complex, Parts
 
 type Indices = NDArray[np.intp]
 
-# %% ../../../nbs/features/parts/03_tracks.ipynb #31812eae
+# %% ../../../nbs/features/parts/03_tracks.ipynb #9cff77bb
 # For each way to search: what a difference costs in shape, in log radius, in fill, and in place.
 WAYS = {
     "look and place": (3, 1.5, 1.5, 1),
@@ -43,14 +43,14 @@ class Searches(NamedTuple):
     place: Complex  # (searches, times): where it is expected at each place in the series
 
     def only(self, chosen: NDArray | list[int]) -> Searches:
-        return Searches(*(field[chosen] for field in self))
+        return Searches._make(field[chosen] for field in self)
 
 
 def magnitudes(shape: Complex) -> Floats:
     """Shapes (..., rings, harmonics) as vectors that no turn changes."""
     return np.abs(shape).reshape(*shape.shape[:-2], shape.shape[-2] * shape.shape[-1])
 
-# %% ../../../nbs/features/parts/03_tracks.ipynb #c15002f1
+# %% ../../../nbs/features/parts/03_tracks.ipynb #4de4c0d2
 def _differences(searches: Searches, parts: Parts, times: Indices) -> Floats:
     """(searches, figures, slots, 4): of each part in a search's layer from what is sought. NaN for an empty slot."""
 
@@ -87,20 +87,21 @@ def follow(searches: Searches, parts: Parts, times: Indices) -> Tracks:
     """The tracks through figures that stand at these `times` in the series."""
     differences = _differences(searches, parts, times)
     slot, cost = _cheapest(searches, differences)
-    found = Parts(*(field[np.arange(len(times)), searches.layer[:, None], slot] for field in parts))
+    found = Parts._make(field[np.arange(len(times)), searches.layer[:, None], slot] for field in parts)
     is_alike = differences[..., :3] @ np.array(WAYS["look"][:3]) < ALIKE
     alike = is_alike.sum(-1).astype(np.float32)
     places = np.where(is_alike, parts.place[:, searches.layer].swapaxes(0, 1), 0)
     return Tracks(found, cost, alike, np.where(alike > 0, places.sum(-1) / np.maximum(alike, 1), np.nan))
 
-# %% ../../../nbs/features/parts/03_tracks.ipynb #29793017
+# %% ../../../nbs/features/parts/03_tracks.ipynb #fd3e7674
 FROM_LATEST = 9  # parts of each layer
 FROM_EARLIER = 3
 MOST_LIKE_TOKENS = 6
 
 
-def _searches(way: str, parts: Parts, figure: int, layer: Indices, slot: Indices, length: int) -> Searches:
-    """Searches for some parts of one figure, which expect them to stay where they are."""
+def _searches(way: str, parts: Parts, figure: int, sought: NDArray[np.bool_], length: int) -> Searches:
+    """Searches for the parts of a figure that are `sought` (layers, slots), which expect them to stay put."""
+    layer, slot = np.nonzero(sought)
     where = (figure, layer, slot)
     radius = np.full(len(layer), 2, np.float32) if way == "largest" else parts.radius[where]
     place = np.repeat(parts.place[where][:, None], length, axis=1)
@@ -132,12 +133,12 @@ def _candidates(parts: Parts, times: Indices, gap: int) -> Searches:
     length = len(times) + 1
     exists = ~np.isnan(parts.place)  # (figures, layers, slots)
     has_pieces = ~np.isin(LAYERS, AS_ONE)[:, None]
-    newest = np.nonzero((exists[latest] & has_pieces)[:, :FROM_LATEST])
-    older = np.nonzero((exists[earlier] & has_pieces)[:, :FROM_EARLIER])
-    found = [_searches(way, parts, latest, *newest, length) for way in ("look and place", "look", "shape", "place")]
-    found.append(_motions(_searches("motion", parts, latest, *newest, length), parts, times, latest, earlier))
-    found.append(_searches("look", parts, earlier, *older, length))
-    found.append(_searches("largest", parts, latest, *np.nonzero(exists[latest, :, :1]), length))
+    newest = (exists[latest] & has_pieces)[:, :FROM_LATEST]
+    older = (exists[earlier] & has_pieces)[:, :FROM_EARLIER]
+    found = [_searches(way, parts, latest, newest, length) for way in ("look and place", "look", "shape", "place")]
+    found.append(_motions(_searches("motion", parts, latest, newest, length), parts, times, latest, earlier))
+    found.append(_searches("look", parts, earlier, older, length))
+    found.append(_searches("largest", parts, latest, exists[latest, :, :1], length))
     return stacked(found)
 
 # %% ../../../nbs/features/parts/03_tracks.ipynb #f2cce147

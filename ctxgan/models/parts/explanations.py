@@ -155,7 +155,7 @@ def _filling(found: Finding) -> str | None:
     missing = names.pop(found.gap)
     return f"{_subject(found)} goes {_listed(names)}, so {missing} is due." if len(set(names)) > 1 else None
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #9a1e86ba
+# %% ../../../nbs/models/parts/03_explanations.ipynb #0109656b
 SAME_SHAPE = 0.2  # the mean distance between the shapes of a part that keeps its own
 LEAST_TRAVEL = 0.2
 
@@ -164,12 +164,12 @@ def _is_side_effect(found: Finding) -> bool:
     """Whether another change would cause this one: a new shape seems to turn, and a turning shape to shift."""
     seen = [part for part in found.parts if not np.isnan(part.place)]
     shapes = magnitudes(np.stack([part.shape for part in seen]))
-    keeps_shape = np.linalg.norm(np.diff(shapes, axis=0), axis=1).mean() < SAME_SHAPE
+    keeps_shape = float(np.linalg.norm(np.diff(shapes, axis=0), axis=1).mean()) < SAME_SHAPE
     places = np.array([part.place for part in seen])
-    travel = np.abs(places[:, None] - places).max()
+    travel = float(np.abs(places[:, None] - places).max())
     match found.topic:
         case "place":
-            return found.layer == "whole" or travel < max(LEAST_TRAVEL, 1.2 * seen[-1].radius)
+            return found.layer == "whole" or travel < max(LEAST_TRAVEL, 1.2 * float(seen[-1].radius))
         case "direction":
             return found.layer in ("gained", "lost") or not keeps_shape
         case "size" | "stroke" | "fill":
@@ -220,7 +220,7 @@ def sentence_for(found: Finding) -> str | None:
         return None
     return _about_a_part(found)
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #982a08e2
+# %% ../../../nbs/models/parts/03_explanations.ipynb #169251cf
 FITS = 0.9  # the greatest error of a rule that holds, in units
 CHANGES = 2.2  # the least error of "constant" in a stream that changes
 LEAST_WEIGHT = 0.02  # of a topic, in score
@@ -245,7 +245,7 @@ def _rules_that_hold(reading: Reading, chosen: int) -> dict[int, str]:
     )
     holds &= errors.support[:, told] >= needed
     changes = errors.question[:, RULES.index("constant")] > CHANGES
-    return {stream: TOLD_RULES[holds[stream].argmax()] for stream in np.flatnonzero(holds.any(1) & changes)}
+    return {stream: TOLD_RULES[holds[stream].argmax()] for stream in np.flatnonzero(holds.any(1) & changes).tolist()}
 
 
 def _faults(reading: Reading, excess: Floats, chosen: int) -> list[str]:

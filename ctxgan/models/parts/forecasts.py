@@ -55,7 +55,7 @@ def forecasts_of(scene: Scene, reading: Reading, track: int) -> dict[str, Foreca
             forecasts[name] = Forecast(stream, RULES[rule], float(misfits[rule]), weights, value)
     return forecasts
 
-# %% ../../../nbs/models/parts/04_forecasts.ipynb #f50c994e
+# %% ../../../nbs/models/parts/04_forecasts.ipynb #5c9387e7
 def _on_square(lap: float, reach: float) -> complex:
     """The point with this `lap` on the square whose sides lie at `reach` from the middle."""
     quarter = round(lap / 90)
@@ -91,7 +91,7 @@ def next_place(forecasts: dict[str, Forecast], scene: Scene, track: int) -> tupl
         if name in value and forecasts[name].rule != "constant":
             off_loop = float(np.nanstd(distances)) / ATTRIBUTES["place"].unit
             ways.append((misfit(name) + off_loop / 2, on_loop(value[name], float(np.nanmedian(distances)))))
-    return min((way for way in ways if not _reach(np.array(way[1])) > 1), key=lambda way: way[0])
+    return min((way for way in ways if not _reach(np.array(way[1], np.complex64)) > 1), key=lambda way: way[0])
 
 
 LOOKS = {"shape": 3, "outline": 1, "fill": 1, "stroke": 1, "pattern": 1}  # and what each matters; a fill can be changed

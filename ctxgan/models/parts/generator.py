@@ -173,7 +173,7 @@ def _move_parts(
             ink = canvas.refilled(ink, part, part_at(scene.tracks.parts, track, fill.source), fill.source)
         canvas.paste(ink, complex(part.place), place, scale)
 
-# %% ../../../nbs/models/parts/05_generator.ipynb #175673cb
+# %% ../../../nbs/models/parts/05_generator.ipynb #ec3e1ec4
 def _shorten_rows(canvas: Canvas, scene: Scene) -> None:
     """Erase the stroke that is next in line after two like ones that have gone."""
     if scene.latest < 2:
@@ -197,7 +197,7 @@ def _carry_on_change(canvas: Canvas, scene: Scene, reading: Reading, forecasts: 
     now = scene.masks[scene.latest]
     before = scene.masks[scene.latest - 1]
     for name, mask in (("lost", before & ~grown(now, WOBBLE)), ("gained", now & ~grown(before, WOBBLE))):
-        for track in np.flatnonzero(scene.searches.layer == LAYERS.index(name)):
+        for track in np.flatnonzero(scene.searches.layer == LAYERS.index(name)).tolist():
             start = complex(scene.tracks.parts.place[track, scene.latest])
             _, end = next_place(forecasts[track], scene, track)
             scale = _scale(forecasts[track], scene.latest, reading)

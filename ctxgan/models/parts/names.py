@@ -6,20 +6,21 @@
 __all__ = ['POLYGONS', 'HUES', 'LEAST_COLOUR', 'COMPASS', 'part_at', 'fill_name', 'fullness', 'shape_name', 'name_of',
            'direction_name']
 
-# %% ../../../nbs/models/parts/02_names.ipynb #63307a46
+# %% ../../../nbs/models/parts/02_names.ipynb #223880fc
 import cmath
 import math
+from typing import SupportsIndex
 
 from ...features.parts.parts import BLACK, Parts
 
-# %% ../../../nbs/models/parts/02_names.ipynb #9d53d1ef
+# %% ../../../nbs/models/parts/02_names.ipynb #0db79d26
 POLYGONS = {3: "triangle", 5: "pentagon", 6: "hexagon"}
 HUES = {"red": -27, "orange": -60, "yellow": -90, "green": -153, "cyan": 153, "blue": 100, "purple": 35}  # degrees
 LEAST_COLOUR = 35  # grey levels
 COMPASS = ("right", "down and right", "down", "down and left", "left", "up and left", "up", "up and right")
 
 
-def part_at(parts: Parts, *index: int) -> Parts:
+def part_at(parts: Parts, *index: SupportsIndex) -> Parts:
     """One part, whose fields are single values."""
     return Parts(*(field[index] for field in parts))
 
