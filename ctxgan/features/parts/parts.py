@@ -77,7 +77,7 @@ def _outlines(layers: dict[str, Mask]) -> Iterator[tuple[str, list[tuple[Outline
             yield "holes", holes
             yield "whole", outer
 
-# %% ../../../nbs/features/parts/02_parts.ipynb #74fdc8e0
+# %% ../../../nbs/features/parts/02_parts.ipynb #8b7132c9
 BORDER = 7  # pixels across the band round an outline that is left out of its fill
 LEAST_INSIDE = 12  # pixels
 LEAST_CORNER = (
@@ -91,13 +91,18 @@ def _corners(outline: Outline, extent: int) -> int:
     """The corners of a simplified outline, after the slightest have been dropped one by one (Visvalingam's method)."""
     simplified = cv2.approxPolyDP(outline, max(1.5, 0.025 * extent), closed=True)
     points = [complex(x, y) for x, y in simplified[:, 0].tolist()]
-    while len(points) > 3:
-        trios = zip(points[-1:] + points, points, points[1:] + points[:1])
-        arms = [(before - point, after - point) for before, point, after in trios]
-        areas = [abs((back.conjugate() * on).imag) / 2 * (abs(on) > BLUNT) for back, on in arms]
-        if min(areas) > LEAST_CORNER * extent**2:
-            break
-        del points[areas.index(min(areas))]
+
+    def area_at(k: int) -> float:
+        back = points[k - 1] - points[k]
+        on = points[(k + 1) % len(points)] - points[k]
+        return abs((back.conjugate() * on).imag) / 2 if abs(on) > BLUNT else 0
+
+    areas = [area_at(k) for k in range(len(points))]
+    while len(points) > 3 and (least := min(areas)) <= LEAST_CORNER * extent**2:
+        slightest = areas.index(least)
+        del points[slightest], areas[slightest]
+        for neighbour in (slightest - 1, slightest % len(points)):
+            areas[neighbour] = area_at(neighbour)
     return len(points)
 
 

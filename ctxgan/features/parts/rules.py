@@ -142,7 +142,8 @@ def errors_of(values: NDArray, period: Floats, distances: Floats, gap: int) -> E
         variant,
     )
 
-# %% ../../../nbs/features/parts/04_rules.ipynb #d48cf160
+# %% ../../../nbs/features/parts/04_rules.ipynb #0facce94
+@cache
 def window_at_gap(length: int, gap: int, variant: int) -> Floats | None:
     """Weights on the question's values whose sum is the missing value, if the variant has a window there."""
     windows = windows_of(length, gap)

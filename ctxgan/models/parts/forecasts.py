@@ -6,7 +6,7 @@
 __all__ = ['HANDICAPS', 'BY_RULE', 'NOISE', 'WORST_FIT', 'LOOKS', 'Forecast', 'forecasts_of', 'next_place', 'next_look',
            'change_from']
 
-# %% ../../../nbs/models/parts/04_forecasts.ipynb #0ca1daf9
+# %% ../../../nbs/models/parts/04_forecasts.ipynb #958db407
 import cmath
 import math
 from typing import NamedTuple
@@ -16,9 +16,9 @@ import numpy as np
 from ...features.parts.layers import Floats
 from ...features.parts.parts import Complex
 from ...features.parts.rules import RULES, window_at_gap, wrapped
-from ...features.parts.streams import ATTRIBUTES, Reading, Scene
+from ...features.parts.streams import ATTRIBUTE_NAMES, ATTRIBUTES, Reading, Scene
 
-# %% ../../../nbs/models/parts/04_forecasts.ipynb #5b949048
+# %% ../../../nbs/models/parts/04_forecasts.ipynb #5dc27cef
 # What each rule must make up for in error: the more freedom it has, the more easily it fits by chance.
 HANDICAPS = {"constant": 0, "cycle of 2": 0.35, "equal steps": 0.4, "cycle of 3": 0.5, "steps by turns": 0.65}
 HANDICAPS |= {"long cycle": 0.75, "there and back": 0.8, "growing steps": 0.8, "steps in threes": 0.95}
@@ -44,18 +44,18 @@ def forecasts_of(scene: Scene, reading: Reading, track: int) -> dict[str, Foreca
     """For each attribute of a track that follows a rule, its value at the gap."""
     _, streams, errors = reading
     forecasts = {}
-    for stream in np.flatnonzero(streams.track == track).tolist():
-        misfits = np.nan_to_num(np.maximum(errors.question[stream], NOISE) + BY_RULE, nan=np.inf, posinf=np.inf)
-        rule = int(misfits.argmin())
+    own = np.flatnonzero(streams.track == track)
+    misfits = np.nan_to_num(np.maximum(errors.question[own], NOISE) + BY_RULE, nan=np.inf, posinf=np.inf)
+    values = streams.values[own, : scene.known].tolist()
+    for stream, rule, misfit, known in zip(own.tolist(), misfits.argmin(1).tolist(), misfits.min(1).tolist(), values):
         weights = window_at_gap(scene.known + 1, scene.gap, int(errors.variant[stream, rule]))
-        if misfits[rule] < WORST_FIT and weights is not None:
-            name = list(ATTRIBUTES)[streams.attribute[stream]]
-            used = np.flatnonzero(weights)
-            value = complex(weights[used] @ streams.values[stream, used]) * ATTRIBUTES[name].unit
-            forecasts[name] = Forecast(stream, RULES[rule], float(misfits[rule]), weights, value)
+        if misfit < WORST_FIT and weights is not None:
+            name = ATTRIBUTE_NAMES[streams.attribute[stream]]
+            value = sum(weight * each for weight, each in zip(weights.tolist(), known) if weight)
+            forecasts[name] = Forecast(stream, RULES[rule], misfit, weights, value * ATTRIBUTES[name].unit)
     return forecasts
 
-# %% ../../../nbs/models/parts/04_forecasts.ipynb #5c9387e7
+# %% ../../../nbs/models/parts/04_forecasts.ipynb #875a968f
 def _on_square(lap: float, reach: float) -> complex:
     """The point with this `lap` on the square whose sides lie at `reach` from the middle."""
     quarter = round(lap / 90)
@@ -111,6 +111,6 @@ def next_look(forecasts: dict[str, Forecast], scene: Scene, reading: Reading, tr
 def change_from(source: int, forecast: Forecast, reading: Reading) -> float:
     """How far a forecast lies from the value in the figure `source`."""
     streams = reading.streams
-    unit = list(ATTRIBUTES.values())[streams.attribute[forecast.stream]].unit
+    unit = ATTRIBUTES[ATTRIBUTE_NAMES[streams.attribute[forecast.stream]]].unit
     difference = np.array(forecast.value / unit - streams.values[forecast.stream, source])
     return float(np.nan_to_num(wrapped(difference, streams.period[forecast.stream]).real)) * unit

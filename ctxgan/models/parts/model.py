@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LONGEST_SERIES', 'HANDICAP', 'WITHOUT_A_RULE', 'PartsReasoner']
 
-# %% ../../../nbs/models/parts/06_model.ipynb #ea880ef1
+# %% ../../../nbs/models/parts/06_model.ipynb #80d7e80f
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -20,9 +20,9 @@ from .discriminator import StreamDiscriminator
 from .explanations import explain
 from .generator import CUTS, compose
 from ..reasoner.model import Reasoner
-from ...utils.cores import on_all_cores
+from ...utils.cores import on_all_cores, one_numpy_thread
 
-# %% ../../../nbs/models/parts/06_model.ipynb #89396a07
+# %% ../../../nbs/models/parts/06_model.ipynb #c3d3e794
 LONGEST_SERIES = 12  # figures; of more, those nearest to the gap are read
 HANDICAP = 1  # in score, of a drawing that is a mere copy or that may hold fragments
 WITHOUT_A_RULE = 0.6  # the factor on the scores of a problem in which no rule was found
@@ -61,22 +61,25 @@ class PartsReasoner(Model):
         evidence = (torch.from_numpy(field)[None].to(self.device) for field in evidence_of(scene, reading))
         return self.discriminator.eval().blame(*evidence)[0].cpu().numpy()
 
-    def _draw(self, scene: Scene, by_pixels: Figures | None) -> Pictures:
+    def _draw(self, scene: Scene, reading: Reading, by_pixels: Figures | None) -> Pictures:
         """The candidate that the discriminator blames least."""
-        copies = scene.question[: scene.gap][-4:][:2]  # a shorter cycle is as well drawn part by part
-        reading = scene.read(copies)
         made = compose(scene, reading)
-        if by_pixels is not None:
-            made = np.concatenate([made, _as_given(by_pixels, made)])
-        of_made = self.blame(scene, scene.read(made)).sum(0) + HANDICAP * (np.arange(len(made)) >= len(CUTS))
-        of_copies = self.blame(scene, reading).sum(0) + HANDICAP
-        return np.concatenate([made, copies])[np.concatenate([of_made, of_copies]).argmin()]
+        painted = [] if by_pixels is None else [_as_given(by_pixels, made)]
+        copies = scene.question[: scene.gap][-4:][:2]  # a shorter cycle is as well drawn part by part
+        candidates = np.concatenate([made, *painted, copies])
+        handicaps = HANDICAP * (np.arange(len(candidates)) >= len(CUTS))
+        return candidates[(self.blame(scene, scene.read(candidates)).sum(0) + handicaps).argmin()]
 
     def solve(self, problem: Problem) -> Verdict:
         check_length(problem.question[None])
+        with one_numpy_thread():
+            return self._solve(problem)
+
+    def _solve(self, problem: Problem) -> Verdict:
         question, options = problem.best_pictures
-        if question.ndim == 3:
-            question = resize(question, question.shape[-1])  # a grey figure need not have been square
+        if question.ndim == 3:  # grey figures need not have been square
+            question = resize(question, question.shape[-1])
+            options = resize(options, question.shape[-1])
         gap = len(question) if problem.gap is None else problem.gap
         backwards = gap < len(question) / 2  # every rule holds backwards too, and then most figures precede the gap
         if backwards:
@@ -88,11 +91,11 @@ class PartsReasoner(Model):
         by_pixels = None
         if self.pixel_weight and problem.gap in (None, len(question)) and len(question) <= LONGEST:
             by_pixels = self.pixels.score(problem.question[None], problem.options[None])
-        drawing = self._draw(scene, by_pixels.generated[0] if by_pixels else None)
+        reading = scene.read(options if len(options) else question[:1])
+        drawing = self._draw(scene, reading, by_pixels.generated[0] if by_pixels else None)
         if not len(options):
             return Verdict(np.zeros(0, np.float32), drawing, None)
 
-        reading = scene.read(options)
         blame = self.blame(scene, reading)
         scores = -blame.sum(0) + (self.pixel_weight * by_pixels.scores[0] if by_pixels else 0)
         explanation = explain(scene, reading, blame, int(scores.argmax()), backwards)
