@@ -23,7 +23,7 @@ from .reading.problems import read_problem
 from .training.config import SHIPPED
 from .training.run import Run, load_run
 
-# %% ../nbs/use/01_solve.ipynb #8ae4d5e1
+# %% ../nbs/use/01_solve.ipynb #2ac6b531
 def as_png(picture: Image.Image) -> bytes:
     content = io.BytesIO()
     picture.save(content, "PNG")
@@ -80,7 +80,7 @@ class Solution:
         series.insert(gap, shown(np.asarray(self.generated), None))
         rows = [series]
         borders = {(0, gap): BLUE}  # by row and column, as the labels are
-        labels = {(0, k): f"figure {k + 1}" for k in range(n + 1)} | {(0, gap): "drawn by the model"}
+        labels = {(0, k): f"figure {k + 1}" for k in range(n + 1)} | {(0, gap): "the model draws"}
         if self.answer and self.probabilities:
             rows.append([shown(picture, 0 if k == self.answer else None) for k, picture in enumerate(options, 1)])
             labels |= {(1, k): f"option {k + 1}: {share:.0%}" for k, share in enumerate(self.probabilities)}

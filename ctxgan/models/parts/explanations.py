@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['TOLD_RULES', 'WEAK_RULES', 'CYCLES', 'LAYER_SUBJECTS', 'MOST_IN_A_CYCLE', 'SAME_TURN', 'COUNTED', 'SAME_SHAPE',
-           'LEAST_TRAVEL', 'FITS', 'CHANGES', 'LEAST_WEIGHT', 'LEAST_SHARE', 'MOST_FINDINGS', 'MOST_SENTENCES',
+           'LEAST_TRAVEL', 'PLAIN', 'FITS', 'CHANGES', 'LEAST_WEIGHT', 'LEAST_SHARE', 'MOST_FINDINGS', 'MOST_SENTENCES',
            'BY_PRODUCTS', 'FAULTS', 'Finding', 'sentence_for', 'explain']
 
 # %% ../../../nbs/models/parts/03_explanations.ipynb #6d5d0f2a
@@ -21,7 +21,7 @@ from ...features.parts.tracks import MOST_COST, Indices, magnitudes
 from ..base import Explanation, Ring
 from .names import direction_name, fill_name, name_of, part_at, shape_name
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #5d5a6694
+# %% ../../../nbs/models/parts/03_explanations.ipynb #318b903f
 # The rules that are put into words, from the simplest.
 TOLD_RULES = (
     "cycle of 2",
@@ -32,7 +32,7 @@ TOLD_RULES = (
     "there and back",
     "long cycle",
 )
-WEAK_RULES = ("there and back", "long cycle")  # in five figures, one window of these fits too often by chance
+WEAK_RULES = ("there and back",)  # in five figures, one window of it fits too often by chance
 CYCLES = ("cycle of 2", "cycle of 3", "long cycle")
 
 
@@ -154,9 +154,10 @@ def _filling(found: Finding) -> str | None:
     missing = names.pop(found.gap)
     return f"{_subject(found)} goes {_listed(names)}, so {missing} is due." if len(set(names)) > 1 else None
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #0109656b
+# %% ../../../nbs/models/parts/03_explanations.ipynb #2b2b9862
 SAME_SHAPE = 0.2  # the mean distance between the shapes of a part that keeps its own
 LEAST_TRAVEL = 0.2
+PLAIN = 0.2  # a texture
 
 
 def _is_side_effect(found: Finding) -> bool:
@@ -166,11 +167,17 @@ def _is_side_effect(found: Finding) -> bool:
     keeps_shape = float(np.linalg.norm(np.diff(shapes, axis=0), axis=1).mean()) < SAME_SHAPE
     places = np.array([part.place for part in seen])
     travel = float(np.abs(places[:, None] - places).max())
+    is_a_remainder = found.layer in ("holes", "movers")  # whose outline is whatever other parts leave
+    if is_a_remainder and (found.topic in ("shape", "size") or not keeps_shape):
+        return True
     match found.topic:
         case "place":
             return found.layer == "whole" or travel < max(LEAST_TRAVEL, 1.2 * float(seen[-1].radius))
         case "direction":
-            return found.layer in ("gained", "lost") or not keeps_shape
+            is_plain = max(part.texture for part in seen) < PLAIN  # then a pattern is that of its surroundings
+            return (
+                found.layer in ("gained", "lost") or not keeps_shape or (is_plain and found.attribute == "pattern turn")
+            )
         case "size" | "stroke" | "fill":
             return found.layer in AS_ONE or not keeps_shape
         case "shape":
@@ -219,10 +226,10 @@ def sentence_for(found: Finding) -> str | None:
         return None
     return _about_a_part(found)
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #96a25bd3
-FITS = 0.9  # the greatest error of a rule that holds, in units
+# %% ../../../nbs/models/parts/03_explanations.ipynb #3ee128af
+FITS = 1.1  # the greatest error of a rule that holds, in units
 CHANGES = 2.2  # the least error of "constant" in a stream that changes
-LEAST_WEIGHT = 0.02  # of a topic, in score
+LEAST_WEIGHT = 0.005  # of a topic, in score
 LEAST_SHARE = 0.45  # of the weightiest topic's weight
 MOST_FINDINGS = 20  # the weightiest streams are considered
 MOST_SENTENCES = 3
@@ -257,7 +264,18 @@ def _faults(reading: Reading, excess: Floats, chosen: int) -> list[str]:
         for option, blames in enumerate(by_topic.T)
     ]
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #b77bf4c8
+# %% ../../../nbs/models/parts/03_explanations.ipynb #8b0d9e8c
+def _is_carried(found: Finding, others: Iterable[Finding]) -> bool:
+    """Whether a part only moves because it is a piece of one that turns, as an arrow's head does."""
+    if found.topic != "place" or found.layer not in ("solids", "holes"):
+        return False
+    return any(
+        all(abs(own.place - whole.place) < whole.radius for own, whole in zip(found.parts, other.parts))
+        for other in others
+        if other.topic == "direction" and other.layer not in AS_ONE and other.track != found.track
+    )
+
+
 def explain(scene: Scene, reading: Reading, blame: Floats, chosen: int, backwards: bool = False) -> Explanation:
     """Why the option `chosen` beats the others, by the `blame` (streams, options). The scene may run `backwards`."""
     in_order = np.insert(np.arange(scene.known), scene.gap, scene.known + chosen)[:: -1 if backwards else 1]
@@ -273,6 +291,7 @@ def explain(scene: Scene, reading: Reading, blame: Floats, chosen: int, backward
             told.setdefault(found.topic, (sentence, found))
 
     topics = sorted((topic for topic in told if totals[topic] > LEAST_WEIGHT), key=lambda topic: -totals[topic])
+    topics = [topic for topic in topics if not _is_carried(told[topic][1], (told[each][1] for each in topics))]
     plain = [topic for topic in topics if topic not in BY_PRODUCTS and told[topic][1].layer not in AS_ONE]
     topics = plain or topics[:1]
     topics = [topic for topic in topics if totals[topic] >= LEAST_SHARE * totals[topics[0]]][:MOST_SENTENCES]
