@@ -58,3 +58,10 @@ def test_it_is_fine_tuned_on_own_puzzles_and_resumes(tmp_path):
     assert 0 < (tuned - load_run("shipped", "cpu").model.discriminator.log_weights).abs().max() < 0.05
     (config.folder / "weights.safetensors").unlink()
     assert train(config).model.discriminator.log_weights.equal(tuned)
+
+
+def test_the_shipped_weights_still_answer_as_their_folder_records():
+    """Saved weights read what `features/parts` measures, so a change there must not change their answers."""
+    run = load_run("shipped", "cpu")
+    recorded = run.metrics["sets"]["synthetic-test"]["picks"]
+    assert "".join(str(solve(problem, run).answer) for problem in problems(12, "test")) == recorded[:12]
