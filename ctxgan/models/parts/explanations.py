@@ -154,7 +154,7 @@ def _filling(found: Finding) -> str | None:
     missing = names.pop(found.gap)
     return f"{_subject(found)} goes {_listed(names)}, so {missing} is due." if len(set(names)) > 1 else None
 
-# %% ../../../nbs/models/parts/03_explanations.ipynb #2b2b9862
+# %% ../../../nbs/models/parts/03_explanations.ipynb #e104d3cc
 SAME_SHAPE = 0.2  # the mean distance between the shapes of a part that keeps its own
 LEAST_TRAVEL = 0.2
 PLAIN = 0.2  # a texture
@@ -174,7 +174,7 @@ def _is_side_effect(found: Finding) -> bool:
         case "place":
             return found.layer == "whole" or travel < max(LEAST_TRAVEL, 1.2 * float(seen[-1].radius))
         case "direction":
-            is_plain = max(part.texture for part in seen) < PLAIN  # then a pattern is that of its surroundings
+            is_plain = max(float(part.texture) for part in seen) < PLAIN  # then any pattern lies round it
             return (
                 found.layer in ("gained", "lost") or not keeps_shape or (is_plain and found.attribute == "pattern turn")
             )
